@@ -1,0 +1,1 @@
+"""Where work happens: transports carry calls, and executors carry runs."""

@@ -1,0 +1,1 @@
+"""From a source of images to each client's batches."""

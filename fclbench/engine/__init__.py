@@ -1,0 +1,1 @@
+"""One run: the loop over tasks and rounds, and its checkpoints."""

@@ -1,0 +1,1 @@
+"""Scores, energy and traffic."""

@@ -1,0 +1,1 @@
+"""Records, and all that is made from them. Never imports torch."""

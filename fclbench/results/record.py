@@ -1,0 +1,109 @@
+"""The record: all that one run leaves, and all that tables and figures are made from."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+from fclbench.spec.values import Plain
+
+Status = Literal["complete", "diverged", "failed"]
+EnergySource = Literal["measured", "shared", "modelled"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Data(Part):
+    name: str
+    """Where the images came from, such as `uoft-cs/cifar100`."""
+    fingerprint: str
+    images: int
+    """How many images the fingerprint covers, before `tasks` and `max_train` cut them."""
+    task_names: list[str]
+    class_names: list[str]
+    train_sizes: list[int]
+    """Training images per task."""
+    client_sizes: list[list[int]]
+    """Training images per task and client."""
+
+
+class Metrics(Part):
+    """What is undefined is None. Accuracies are fractions."""
+
+    accuracy: float | None = None
+    average_accuracy: float | None = None
+    bwt: float | None = None
+    forgetting: float | None = None
+    disparity: float | None = None
+    worst_client: float | None = None
+    kwh: float | None = None
+    co2_kg: float | None = None
+    seconds: float | None = None
+    cpu_seconds: float | None = None
+    bytes_up: int | None = None
+    bytes_down: int | None = None
+    stored_bytes: int | None = None
+    train_images: int | None = None
+
+
+class Energy(Part):
+    source: EnergySource
+    hardware: str
+    joules_per_cpu_second: float | None = None
+    """The model's constant, where the processor has no meter."""
+    learning_cpu_seconds: float
+    co2_kg_per_kwh: float
+    disturbed: bool = False
+    """Whether another program used a metered device during the run."""
+
+
+class Round(Part):
+    task: int
+    round: int
+    losses: dict[int, float | None]
+    """Each training client's mean loss; None where it was not finite."""
+    log: dict[str, dict[str, float | None]] = {}
+    """The strategy's numbers: by name, then by client number or `server`."""
+    accuracy: float | None = None
+    """Where scored: over the test images of all tasks so far."""
+    accuracies: list[float | None] | None = None
+    """Where scored: per task so far."""
+    disparity: float | None = None
+
+
+class Environment(Part):
+    fclbench: str
+    strategy: str
+    """A digest of the strategy's source, its base classes included."""
+    engine: str
+    """A digest of the code that prepares data, trains and scores."""
+    torch: str
+    python: str
+    device: str
+
+
+class Record(Part):
+    format: Literal[1] = 1
+    status: Status
+    error: str | None = None
+    finished: AwareDatetime
+    scenario: str
+    scenario_version: int
+    profile: str
+    strategy: str
+    seed: int
+    settings: dict[str, Plain]
+    """Every resolved setting; the strategy's own are keyed `STRATEGY.NAME`."""
+    data: Data
+    accuracy_matrix: list[list[float | None]] = []
+    test_sizes: list[int] = []
+    client_accuracy: list[float | None] = []
+    personal: bool = False
+    """Whether clients were scored with models of their own."""
+    metrics: Metrics = Metrics()
+    energy: Energy | None = None
+    rounds: list[Round] = []
+    model_sha256: str | None = None
+    state_sha256: str | None = None
+    environment: Environment

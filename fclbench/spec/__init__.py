@@ -1,0 +1,1 @@
+"""What a run is: settings, scenario files and the plugin catalogue. Never imports torch."""

@@ -1,0 +1,57 @@
+"""The settings of a run, which `--set` and scenario files write, with their limits."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from fclbench.spec.values import AnyCase, Real, Spec, Whole
+
+Setting = Literal["task", "class", "domain"]
+
+# Rows are ranked together even when these differ. All other settings make up the protocol.
+OUTSIDE_PROTOCOL = frozenset({"lr", "eval_every", "precision", "threads"})
+
+
+def _all_is_none(value: object) -> object:
+    return None if str(value).lower() in ("all", "none") else value
+
+
+class Settings(Spec):
+    setting: Annotated[Setting, AnyCase] = "class"
+    """The model chooses among the task's classes, those seen so far, or all."""
+    tasks: Whole | None = Field(default=None, ge=1, le=1_000)
+    """The number of tasks."""
+    clients: Whole = Field(default=3, ge=1, le=100_000)
+    """The number of clients."""
+    alpha: Real = Field(default=1.0, ge=1e-6, le=1e12)
+    """The Dirichlet concentration: the smaller, the less alike the clients."""
+    participation: Real = Field(default=1.0, gt=0, le=1)
+    """The share of clients sampled in each round."""
+    rounds: Whole = Field(default=5, ge=1, le=100_000)
+    """Rounds per task."""
+    epochs: Whole = Field(default=1, ge=1, le=10_000)
+    """Passes over a client's data per round."""
+    batch_size: Whole = Field(default=32, ge=1, le=65_536)
+    """Images per step."""
+    optimizer: Annotated[Literal["sgd", "adam"], AnyCase] = "sgd"
+    """Plain SGD or Adam, made afresh in each round."""
+    lr: Real = Field(default=0.03, gt=0, le=1e30)
+    """The learning rate."""
+    model: str = "cnn4"
+    """The network."""
+    pretrained: bool | None = None
+    """Whether the network starts from ImageNet weights."""
+    image_size: Whole = Field(default=32, ge=1, le=1_024)
+    """The side, in pixels, to which images are resized."""
+    augment: bool = False
+    """Whether training images are randomly cropped and flipped."""
+    memory: Whole = Field(default=100, ge=0, le=10_000_000)
+    """The most images that a client may keep."""
+    max_train: Annotated[Annotated[Whole, Field(ge=1)] | None, BeforeValidator(_all_is_none)] = None
+    """The most training images per task, or `all`."""
+    eval_every: Whole = Field(default=0, ge=0, le=100_000)
+    """Rounds between scores; 0 scores at task ends only."""
+    precision: Annotated[Literal["float32", "bfloat16", "float64"], AnyCase] = "float32"
+    """The arithmetic; bfloat16 keeps float32 weights."""
+    threads: Whole = Field(default=1, ge=1, le=1_024)
+    """Processor threads per client."""

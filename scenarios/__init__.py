@@ -1,0 +1,1 @@
+"""The built-in scenarios: one scenario file each."""

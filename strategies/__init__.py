@@ -1,0 +1,1 @@
+"""The built-in strategies: plugins like anyone's, written against the public API."""
