@@ -1,0 +1,92 @@
+"""Finding and loading what packages, files and modules plug in."""
+
+import importlib.util
+import pkgutil
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from fclbench.errors import InputError, match
+
+STRATEGIES = "fclbench.strategies"
+SCENARIOS = "fclbench.scenarios"
+MODELS = "fclbench.models"
+
+
+class BrokenPluginError(InputError):
+    """A plugin's own code failed while it was imported."""
+
+
+@cache
+def _registered(group: str) -> list[EntryPoint]:
+    return list(entry_points(group=group))
+
+
+def names(group: str) -> list[str]:
+    return sorted({point.name for point in _registered(group)})
+
+
+def find(group: str, kind: str, name: str) -> EntryPoint:
+    """The one entry point with this name, in any letter case."""
+    name = match(kind, name, names(group))
+    points = [point for point in _registered(group) if point.name.casefold() == name.casefold()]
+    if len(points) > 1:
+        owners = " and ".join(f"{package_of(point)} ({point.value})" for point in points)
+        raise InputError(f"The {kind} {name!r} is defined by {owners}. Rename or uninstall one.")
+    return points[0]
+
+
+def package_of(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def load(reference: str) -> Any:
+    """The object named `module:name`. The module is installed, or lies in the current folder."""
+    _make_importable(Path.cwd())
+    with _blaming(reference):
+        return pkgutil.resolve_name(reference)
+
+
+def load_file(path: Path) -> ModuleType:
+    """Import a single file as it is now. It may import its neighbours."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    path = path.resolve()
+    source = path.read_bytes()
+    name = f"_fclbench_{sha256(source).hexdigest()[:16]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    _make_importable(path.parent)
+    with _blaming(str(path)):
+        # Compiled here, because cached bytecode misses an edit made within the same second.
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _make_importable(folder: Path) -> None:
+    # Last, so that a user's file never hides an installed package.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+@contextmanager
+def _blaming(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        own = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"
+        ]
+        where = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
+        raise BrokenPluginError(
+            f"Cannot load {plugin}: {type(error).__name__}: {error}{where}. "
+            "Mend it, or uninstall it."
+        ) from error
