@@ -1,0 +1,36 @@
+"""The two small networks. They do without torchvision, which is slow to import."""
+
+from itertools import pairwise
+
+from torch import nn
+
+from fclbench.models.network import Network
+from fclbench.spec.settings import Settings
+
+
+def mlp(classes: int, settings: Settings) -> Network:
+    """Two hidden layers on the raw pixels."""
+    width = 128
+    body = nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(3 * settings.image_size**2, width),
+        nn.ReLU(inplace=True),
+        nn.Linear(width, width),
+        nn.ReLU(inplace=True),
+    )
+    return Network(body, nn.Linear(width, classes))
+
+
+def cnn4(classes: int, settings: Settings) -> Network:
+    """Four convolutions, each followed by a halving of the image."""
+    widths = (3, 16, 32, 64, 128)
+    layers: list[nn.Module] = []
+    for narrow, wide in pairwise(widths):
+        layers += [
+            nn.Conv2d(narrow, wide, 3, padding=1, bias=False),
+            nn.MaxPool2d(2),
+            nn.BatchNorm2d(wide),
+            nn.ReLU(inplace=True),
+        ]
+    side = settings.image_size // 16
+    return Network(nn.Sequential(*layers, nn.Flatten()), nn.Linear(widths[-1] * side**2, classes))
