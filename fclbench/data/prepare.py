@@ -1,0 +1,88 @@
+"""Find a source's collection in the cache, or have it built there."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from fclbench.data.collection import CHECKSUM, Collection, Labelling, is_intact
+from fclbench.data.origin import Origin, locate
+from fclbench.data.tasks import form_tasks
+from fclbench.errors import InputError
+from fclbench.files import cache_dir, require_writable
+from fclbench.spec.settings import Settings
+from fclbench.spec.source import Source
+from fclbench.terminal import say
+
+# Raised when the same source would give other files, so that old ones are not used.
+FORMAT = 1
+MOVE_THE_CACHE = "Set FCLBENCH_CACHE to a writable folder with free space."
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a run would download and train on."""
+
+    download_bytes: int
+    rows: Labelling
+
+    def train_sizes(self, settings: Settings) -> list[int]:
+        """Training images per task. Identical images can shift a split that is yet to be drawn."""
+        return [len(task.train) for task in form_tasks(self.rows, settings)]
+
+
+def prepare(source: Source, image_size: int, data_dir: Path | None) -> Path:
+    """The folder of the source's collection, which is built first if absent or damaged."""
+    origin = locate(source, data_dir)
+    folder = _folder(origin, source, image_size)
+    if is_intact(folder):
+        return folder
+    from fclbench.data.build import Build  # Slow to import, and a warm start does without it.
+
+    require_writable(folder, MOVE_THE_CACHE)
+    try:
+        with _only_builder(folder, origin.name):
+            if not is_intact(folder):
+                if (folder / CHECKSUM).exists():
+                    say(f"The cached copy of {origin.name} is damaged, and will be rebuilt.")
+                for draft in folder.glob(".*.draft"):  # Left by a process that was killed.
+                    draft.unlink()
+                Build(origin, source, image_size, folder).run()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. {MOVE_THE_CACHE}") from None
+    return folder
+
+
+def survey(source: Source, image_size: int, data_dir: Path | None) -> Survey:
+    """Look at a source's labels, with no image read and nothing written."""
+    origin = locate(source, data_dir)
+    folder = _folder(origin, source, image_size)
+    if is_intact(folder):
+        return Survey(0, Collection.open(folder))
+    from fclbench.data.build import Build
+
+    build = Build(origin, source, image_size, folder)
+    return Survey(build.download_bytes, build.preview())
+
+
+def _folder(origin: Origin, source: Source, image_size: int) -> Path:
+    """A folder's name covers all that decides its contents, so these never change under a run."""
+    key = repr((FORMAT, source.model_dump_json(exclude_defaults=True), origin.stamp()))
+    title = re.sub(r"\W+", "-", origin.name, flags=re.ASCII)[-64:]
+    return cache_dir() / "data" / f"{title}-{image_size}px-{sha256(key.encode()).hexdigest()[:16]}"
+
+
+@contextmanager
+def _only_builder(folder: Path, name: str) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / "lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another command that is preparing {name}.")
+        held = lock.acquire()
+    with held:
+        yield

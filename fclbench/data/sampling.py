@@ -1,0 +1,44 @@
+"""Subsets that no seed changes.
+
+Both take rows from the front. Rows are sorted by their digests, which makes that a random draw.
+"""
+
+import numpy as np
+
+from fclbench.data.table import Indices, Mask
+
+TEST_SHARE = 0.2
+
+
+def hold_out(tasks: Indices, labels: Indices, groups: Indices, share: float = TEST_SHARE) -> Mask:
+    """Mark `share` of each task and class, as nearly as whole groups allow.
+
+    A group that spans several tasks or classes counts towards those of its first row.
+    """
+    _, first, group_of, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    strata = tasks * (labels.max() + 1) + labels
+    return (_quantiles(strata[first], sizes) < share)[group_of]
+
+
+def fair_subset(labels: Indices, size: int) -> Indices:
+    """The positions of at most `size` rows in the classes' proportions. Smaller subsets nest."""
+    quantiles = _quantiles(labels, np.ones_like(labels))
+    return np.sort(np.argsort(quantiles, kind="stable")[:size])
+
+
+def members(keys: Indices) -> dict[int, Indices]:
+    """The ascending positions at which each key occurs."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def _quantiles(strata: Indices, sizes: Indices) -> np.ndarray:
+    """Where the middle of each item lies within its stratum, from 0 to 1."""
+    quantiles = np.empty(len(strata))
+    for items in members(strata).values():
+        ends = np.cumsum(sizes[items])
+        quantiles[items] = (ends - sizes[items] / 2) / ends[-1]
+    return quantiles
