@@ -83,7 +83,9 @@ class Environment(Part):
     device: str
 
 
-class Record(Part):
+class Summary(Part):
+    """A record without its rounds: all that a leaderboard needs, and far quicker to read."""
+
     format: Literal[1] = 1
     status: Status
     error: str | None = None
@@ -103,7 +105,10 @@ class Record(Part):
     """Whether clients were scored with models of their own."""
     metrics: Metrics = Metrics()
     energy: Energy | None = None
-    rounds: list[Round] = []
     model_sha256: str | None = None
     state_sha256: str | None = None
     environment: Environment
+
+
+class Record(Summary):
+    rounds: list[Round] = []

@@ -1,20 +1,21 @@
 """Records on disk: one `record.json` in each run's folder."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from fclbench.errors import InputError
 from fclbench.files import atomically
-from fclbench.results.record import Record
+from fclbench.results.record import Record, Summary
 from fclbench.results.text import printable
+from fclbench.spec.values import Model
 from fclbench.terminal import say
 
 RECORD = "record.json"
 
-_FIX = "Make some with `fclbench run`, or name the folder that was its --out."
+_FIX = "Make records with `fclbench run`, or name the folder that was its --out."
 
 
 def write_record(folder: Path, record: Record) -> None:
@@ -41,24 +42,30 @@ def read_record(folder: Path) -> Record | None:
 
 def find_records(folders: Iterable[Path]) -> list[Record]:
     """Every record at any depth. One that cannot be read is named on standard error."""
-    folders = list(folders)
+    return _read_all(Record, list(folders))
+
+
+def find_summaries(folders: Iterable[Path]) -> list[Summary]:
+    """As `find_records`, without the rounds."""
+    return _read_all(Summary, list(folders))
+
+
+def _read_all(model: type[Model], folders: list[Path]) -> list[Model]:
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(printable(f"There is no folder {folder}. {_FIX}"))
     records = []
-    for path in _record_files(folders):
+    for path in sorted(
+        {path for folder in folders for path in folder.resolve().rglob(RECORD)}, key=str
+    ):
         try:
-            records.append(Record.model_validate_json(path.read_bytes()))
+            records.append(model.model_validate_json(path.read_bytes()))
         except (OSError, ValidationError) as error:
             say(printable(f"Skipping {path}: {_reason(error)}."))
     if not records:
-        raise InputError(f"There are no records in {', '.join(map(str, folders))}. {_FIX}")
+        names = ", ".join(map(str, folders))
+        raise InputError(printable(f"There are no records in {names}. {_FIX}"))
     return records
-
-
-def _record_files(folders: list[Path]) -> Iterator[Path]:
-    for folder in folders:
-        if not folder.is_dir():
-            raise InputError(f"There is no folder {folder} to read records from. {_FIX}")
-    files = (path for folder in folders for path in sorted(folder.rglob(RECORD)))
-    yield from {path.resolve(): path for path in files}.values()
 
 
 def _reason(error: OSError | ValidationError) -> str:

@@ -1,0 +1,30 @@
+"""`fclbench leaderboard`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def leaderboard(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[DIR]...", help="Folders that hold records.", show_default="results"
+        ),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="The metrics to show, such as accuracy,bwt,seconds."),
+    ] = None,
+    format: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="table, markdown, csv, json or latex.")
+    ] = "table",
+) -> None:
+    """Rank the strategies of finished runs."""
+    # Imported here, so that --help does not wait for pandas.
+    from fclbench.results.board import DEFAULT_FOLDER, boards
+    from fclbench.results.store import find_summaries
+    from fclbench.results.tables import render
+
+    print(render(boards(find_summaries(folders or [DEFAULT_FOLDER])), columns, format))

@@ -1,0 +1,130 @@
+"""Boards: the runs that may be ranked together, and their figures as a DataFrame."""
+
+import json
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from fclbench.results.columns import METRICS, chosen_metrics
+from fclbench.results.costs import energy_source, hardware, withhold_unlike_costs
+from fclbench.results.differences import differences
+from fclbench.results.record import Data, Summary
+from fclbench.results.rows import Row, choices, grouped, of_newest_source, protocol, ranked_rows
+from fclbench.results.store import find_summaries
+from fclbench.spec.values import Plain
+
+Folder = str | PathLike[str]
+
+DEFAULT_FOLDER = Path("results")
+
+
+@dataclass(frozen=True)
+class Board:
+    """Runs that agree in scenario, version, protocol and data."""
+
+    scenario: str
+    scenario_version: int
+    profile: str
+    """The profile, or several if `--set` brought them to one protocol."""
+    data: Data
+    protocol: dict[str, Plain]
+    rows: list[Row]
+    older_runs: int
+    """How many runs are hidden because their strategy has since run from other code."""
+    differs: dict[str, Plain]
+    """What tells it from the other boards of its scenario."""
+
+
+def boards(records: Iterable[Summary]) -> list[Board]:
+    """Sort runs into boards, in the order of scenario and profile, the older first."""
+    oldest_first = sorted(records, key=lambda run: run.finished)
+    found = []
+    for of_scenario in grouped(oldest_first, lambda run: run.scenario):
+        siblings = grouped(of_scenario, _identity)
+        found += map(_board, siblings, differences([_facts(runs[0]) for runs in siblings]))
+    return sorted(found, key=lambda board: (board.scenario, board.profile))
+
+
+def _facts(run: Summary) -> dict[str, Plain]:
+    return {"version": run.scenario_version, "data": run.data.fingerprint, **protocol(run)}
+
+
+def _identity(run: Summary) -> Hashable:
+    return frozenset(_facts(run).items())
+
+
+def _board(runs: list[Summary], differs: dict[str, Plain]) -> Board:
+    current = of_newest_source(runs)
+    rows = ranked_rows(current)
+    withhold_unlike_costs(rows)
+    latest = runs[-1]
+    return Board(
+        scenario=latest.scenario,
+        scenario_version=latest.scenario_version,
+        profile=" and ".join(sorted({run.profile for row in rows for run in row.runs})),
+        data=latest.data,
+        protocol=protocol(latest),
+        rows=rows,
+        older_runs=len(runs) - len(current),
+        differs=differs,
+    )
+
+
+def tidy(boards: Iterable[Board], columns: Sequence[str] | None = None) -> list[dict[str, object]]:
+    """Every row with its board's identity, and unrounded figures: all of them by default."""
+    metrics = chosen_metrics(columns, METRICS)
+    return [_tidy_row(board, row, metrics) for board in boards for row in board.rows]
+
+
+def _tidy_row(board: Board, row: Row, metrics: list[str]) -> dict[str, object]:
+    figures: dict[str, float | None] = {}
+    for metric in metrics:
+        figures[metric], figures[f"{metric}_std"] = row.estimate(metric)
+    return {
+        "scenario": board.scenario,
+        "profile": board.profile,
+        "rank": row.rank,
+        "strategy": row.strategy,
+        "label": row.label,
+        **figures,
+        "seeds": len(row.runs),
+        "diverged": row.count("diverged"),
+        "failed": row.count("failed"),
+        "personal": row.personal,
+        "energy_source": energy_source([row]),
+        "hardware": hardware([row]),
+        "withheld": row.withheld,
+        "settings": choices(row.runs[0]),
+        "scenario_version": board.scenario_version,
+        "data": board.data.name,
+        "images": board.data.images,
+        "fingerprint": board.data.fingerprint,
+        "protocol": board.protocol,
+        "older_runs": board.older_runs,
+    }
+
+
+def frame(boards: Iterable[Board], columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The tidy rows. Settings are JSON text, so that one can group by them."""
+    table = pd.DataFrame(tidy(boards, columns))
+    if table.empty:
+        return table
+    for name in ("settings", "protocol"):
+        table[name] = [json.dumps(settings, sort_keys=True) for settings in table[name]]
+    figures = [name for name in table.columns if name.removesuffix("_std") in METRICS]
+    return table.astype({"rank": "Int64"} | dict.fromkeys(figures, "float64"))
+
+
+def leaderboard(
+    *folders: Folder | Iterable[Folder], columns: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """The boards of all records under the folders (by default `results`), one row a line."""
+    paths = [
+        Path(folder).expanduser()
+        for given in folders
+        for folder in ([given] if isinstance(given, str | PathLike) else given)
+    ]
+    return frame(boards(find_summaries(paths or [DEFAULT_FOLDER])), columns)

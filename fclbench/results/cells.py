@@ -1,0 +1,73 @@
+"""A board's figures as text for people, column by column."""
+
+from collections.abc import Sequence
+from math import floor, log10
+from typing import NamedTuple
+
+from fclbench.results.board import Board
+from fclbench.results.captions import PERSONAL_MARK
+from fclbench.results.columns import FRACTIONS
+from fclbench.results.rows import Estimate, Row
+from fclbench.results.text import printable
+
+UNDEFINED = "-"
+
+
+class Column(NamedTuple):
+    name: str
+    cells: list[str]
+    """Free of control characters, but for a newline where a cell is best broken."""
+    unit: str = ""
+    align: str = "right"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+
+class Scale(NamedTuple):
+    """How one column writes all its numbers, so that they compare at a glance."""
+
+    unit: str
+    exponent: int
+    decimals: int
+
+    def written(self, estimate: Estimate) -> str:
+        numbers = (number / 10**self.exponent for number in estimate if number is not None)
+        return " ± ".join(f"{number:z.{self.decimals}f}" for number in numbers) or UNDEFINED
+
+
+PERCENT = Scale("%", exponent=-2, decimals=1)
+
+
+def columns_of(board: Board, metrics: Sequence[str]) -> list[Column]:
+    """Rank, strategy, the metrics and the number of seeds."""
+    return [
+        Column("rank", [str(row.rank or UNDEFINED) for row in board.rows]),
+        Column("strategy", [_label(row) for row in board.rows], align="left"),
+        *(_figures(board.rows, metric) for metric in metrics),
+        Column("seeds", [str(len(row.runs)) for row in board.rows]),
+    ]
+
+
+def _label(row: Row) -> str:
+    label = printable(row.label) + (PERSONAL_MARK if row.personal else "")
+    lost = [f"[{count} {end}]" for end in ("diverged", "failed") if (count := row.count(end))]
+    return "\n".join([label, *lost])
+
+
+def _figures(rows: list[Row], metric: str) -> Column:
+    estimates = [row.estimate(metric) for row in rows]
+    scale = PERCENT if metric in FRACTIONS else _scale(estimates)
+    cells = [
+        "withheld" if row.withholds(metric) else scale.written(estimate)
+        for row, estimate in zip(rows, estimates, strict=True)
+    ]
+    return Column("kWh" if metric == "kwh" else metric, cells, scale.unit)
+
+
+def _scale(estimates: list[Estimate]) -> Scale:
+    """Three significant digits for the smallest mean, in thousands or thousandths if need be."""
+    magnitude = floor(log10(min((abs(mean) for mean, _ in estimates if mean), default=1)))
+    exponent = 0 if -1 <= magnitude <= 3 else magnitude - magnitude % 3
+    return Scale(f"×1e{exponent}" if exponent else "", exponent, max(0, 2 - magnitude + exponent))

@@ -1,0 +1,80 @@
+"""A board laid out for a terminal of 80 columns."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+from tabulate import tabulate
+
+from fclbench.results.board import Board
+from fclbench.results.captions import heading, notes
+from fclbench.results.cells import Column, columns_of
+from fclbench.results.text import printable
+from fclbench.terminal import console
+
+WIDTH = 80
+
+_GAP = 2  # what tabulate leaves between columns
+_NARROWEST_LABEL = 12
+
+
+def terminal_table(board: Board, metrics: Sequence[str]) -> str:
+    """Long labels wrap, and the columns that do not fit go on in a table below."""
+    rank, strategy, *figures = columns_of(board, metrics)
+    room = WIDTH - _width(rank) - _GAP
+    tables = [
+        _table([rank, _narrowed(strategy, room - _span(panel)), *panel])
+        for panel in _panels(figures, room - _NARROWEST_LABEL)
+    ]
+    blocks = [_paragraphs(heading(board)), *tables, _paragraphs(list(notes(board, metrics)))]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _panels(columns: list[Column], room: int) -> Iterator[list[Column]]:
+    panel: list[Column] = []
+    for column in columns:
+        if panel and _span([*panel, column]) > room:
+            yield panel
+            panel = []
+        panel.append(column)
+    yield panel
+
+
+def _table(columns: list[Column]) -> str:
+    # The head goes in as rows, because tabulate would widen each header by two spaces.
+    head = [
+        [column.name for column in columns],
+        [column.unit for column in columns],
+        ["-" * _width(column) for column in columns],
+    ]
+    body = zip(*(column.cells for column in columns), strict=True)
+    table = tabulate(
+        [*filter(any, head), *body],
+        tablefmt="plain",
+        colalign=[column.align for column in columns],
+        disable_numparse=True,
+    )
+    return "\n".join(line.rstrip() for line in table.splitlines())
+
+
+def _narrowed(column: Column, width: int) -> Column:
+    return column._replace(cells=[_wrapped(cell, width) for cell in column.cells])
+
+
+def _span(columns: list[Column]) -> int:
+    return sum(_GAP + _width(column) for column in columns)
+
+
+def _width(column: Column) -> int:
+    lines = "\n".join([column.name, column.unit, *column.cells]).splitlines()
+    return max(map(cell_len, lines))
+
+
+def _paragraphs(texts: list[str]) -> str:
+    return "\n".join(_wrapped(printable(text), WIDTH) for text in texts)
+
+
+def _wrapped(text: str, width: int) -> str:
+    """By terminal cells, of which some characters take two."""
+    lines = Text(text).wrap(console, max(width, _NARROWEST_LABEL))
+    return "\n".join(line.plain.rstrip() for line in lines)
