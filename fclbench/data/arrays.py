@@ -1,15 +1,11 @@
-"""A source whose columns are arrays, returned by a Python function."""
+"""A table whose columns are arrays in memory."""
 
-import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fclbench.data.checksum import checksum
 from fclbench.data.table import Column, Indices, Pixels
 from fclbench.errors import InputError, unknown
 from fclbench.spec.source import Source
@@ -61,29 +57,3 @@ class ArrayTable:
     def chunks(self, rows: Indices) -> list[ArrayChunk]:
         parts = np.split(rows, range(CHUNK_ROWS, len(rows), CHUNK_ROWS))
         return [ArrayChunk(part, self._images[part[0] : part[-1] + 1]) for part in parts]
-
-
-@dataclass(frozen=True)
-class FunctionOrigin:
-    name: str
-    """`module:function`"""
-
-    def stamp(self) -> str:
-        # Finding the module, unlike importing it, takes no time.
-        try:
-            module = find_spec(self.name.partition(":")[0])
-        except ModuleNotFoundError:
-            module = None
-        if module is None or module.origin is None or not module.has_location:
-            raise InputError(f"data.function = {self.name!r}: there is no such module.")
-        return checksum(Path(module.origin))
-
-    def open(self, source: Source) -> ArrayTable:
-        try:
-            function = pkgutil.resolve_name(self.name)
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"data.function = {self.name!r}: {error}.") from None
-        arrays = function()
-        if not isinstance(arrays, Mapping):
-            raise InputError(f"data.function = {self.name!r} must return a dict of columns.")
-        return ArrayTable(arrays, source)
