@@ -1,0 +1,62 @@
+"""How a convolution's kernel slides over an image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch.nn.functional as F
+from torch import Tensor
+
+Pair = int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each field holds a value for the height and one for the width."""
+
+    size: tuple[int, int]
+    stride: tuple[int, int]
+    dilation: tuple[int, int]
+    pad_before: tuple[int, int]
+    pad_after: tuple[int, int]
+
+    @classmethod
+    def of(cls, size: Pair, stride: Pair, padding: Pair | str, dilation: Pair) -> Self:
+        """The window of `conv2d` with these arguments."""
+        size, dilation = _pair(size), _pair(dilation)
+        if padding == "same":
+            rows, columns = (gap * (side - 1) for side, gap in zip(size, dilation, strict=True))
+            before, after = (rows // 2, columns // 2), (rows - rows // 2, columns - columns // 2)
+        else:
+            before = after = (0, 0) if isinstance(padding, str) else _pair(padding)
+        return cls(size, _pair(stride), dilation, before, after)
+
+    def patches(self, x: Tensor) -> Tensor:
+        """What the kernel sees: images × positions × (its rows, its columns, channels)."""
+        x = self._padded(x)
+        for dim, side, step, gap in zip((2, 3), self.size, self.stride, self.dilation, strict=True):
+            x = x.unfold(dim, gap * (side - 1) + 1, step)[..., ::gap]
+        return x.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
+
+    def depthwise_gradients(self, x: Tensor, g: Tensor) -> Tensor:
+        """Each image's weight gradient, where `g` is the gradient of a depthwise output.
+
+        That is the input convolved with `g`, each channel of each image on its own.
+        """
+        padding = self.pad_before
+        if self.pad_after != padding:
+            x, padding = self._padded(x), (0, 0)
+        images, channels, height, width = x.shape
+        maps = x.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
+        kernels = g.reshape(images * channels, 1, *g.shape[2:])
+        sums = F.conv2d(maps, kernels, None, self.dilation, padding, self.stride, len(kernels))
+        # A stride that leaves the input's edge unused gives more sums than there are weights.
+        return sums[0, :, None, : self.size[0], : self.size[1]].unflatten(0, (images, channels))
+
+    def _padded(self, x: Tensor) -> Tensor:
+        (top, left), (bottom, right) = self.pad_before, self.pad_after
+        return F.pad(x, (left, right, top, bottom)) if bottom or right else x
+
+
+def _pair(value: Pair) -> tuple[int, int]:
+    return (value, value) if isinstance(value, int) else (value[0], value[-1])
