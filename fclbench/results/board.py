@@ -41,7 +41,7 @@ class Board:
 def boards(records: Iterable[Summary]) -> list[Board]:
     """Sort runs into boards, in the order of scenario and profile, the older first."""
     oldest_first = sorted(records, key=lambda run: run.finished)
-    found = []
+    found: list[Board] = []
     for of_scenario in grouped(oldest_first, lambda run: run.scenario):
         siblings = grouped(of_scenario, _identity)
         found += map(_board, siblings, differences([_facts(runs[0]) for runs in siblings]))
