@@ -24,7 +24,7 @@ class ArrayChunk:
 
     @property
     def size(self) -> int:
-        return len(self.rows) * self.images[0].nbytes
+        return len(self.rows) * self.images.nbytes // len(self.images)
 
     def read(self) -> Iterator[tuple[str, Pixels]]:
         for row in self.rows:

@@ -11,5 +11,5 @@ def checksum(*paths: Path) -> str:
     total = xxh3_64()
     for path in paths:
         with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: total)  # type: ignore[arg-type, return-value]
+            hashlib.file_digest(file, lambda: total)
     return total.hexdigest()

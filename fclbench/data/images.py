@@ -1,5 +1,6 @@
 """From an image as it comes to square RGB pixels, and a digest of what it showed before."""
 
+import warnings
 from hashlib import sha256
 from io import BytesIO
 
@@ -15,7 +16,9 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 def decode(raw: RawImage, size: int) -> tuple[bytes, bytes]:
     """The image's SHA-256 digest, and its pixels at `size` × `size` × 3."""
     if isinstance(raw, bytes):
-        image: Image.Image = Image.open(BytesIO(raw), formats=FORMATS)
+        # Scans of 90 megapixels, where Pillow starts to warn, are common. It refuses twice that.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image: Image.Image = Image.open(BytesIO(raw), formats=FORMATS)
     else:
         image = Image.fromarray(raw)
     if isinstance(raw, bytes) and image.format in ("JPEG", "MPO"):

@@ -110,10 +110,9 @@ class FunctionOrigin:
 
     def open(self, source: Source) -> Table:
         try:
-            function = pkgutil.resolve_name(self.name)
-        except (ImportError, AttributeError) as error:
+            arrays = pkgutil.resolve_name(self.name)()
+        except (ImportError, AttributeError, OSError) as error:
             raise InputError(f"data.function = {self.name!r}: {error}.") from None
-        arrays = function()
         if not isinstance(arrays, Mapping):
             raise InputError(f"data.function = {self.name!r} must return a dict of columns.")
         return ArrayTable(arrays, source)

@@ -107,7 +107,12 @@ def _class_names(shards: Sequence[Shard], title: str) -> list[str] | None:
         field = _field(shard, title)
         if pa.types.is_nested(field.type):
             raise InputError(f"Column {title!r} holds neither integers nor text: choose another.")
-        feature = Features.from_arrow_schema(shard.metadata.schema.to_arrow_schema())[title]
+        try:
+            feature = Features.from_arrow_schema(shard.metadata.schema.to_arrow_schema())[title]
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read the features of {shard.file.location}: {error}"
+            ) from None
         kinds.append((field.type, feature.names if isinstance(feature, ClassLabel) else None))
         if kinds[-1] != kinds[0]:
             raise InputError(
@@ -118,7 +123,8 @@ def _class_names(shards: Sequence[Shard], title: str) -> list[str] | None:
 
 
 def _read(shard: Shard, titles: list[str]) -> pa.Table:
-    table = shard.read(range(shard.metadata.num_row_groups), titles)
+    filled = np.flatnonzero(np.diff(_group_starts(shard)))
+    table = shard.read(filled.tolist(), titles)
     for title in titles:
         if table[title].null_count:
             row = table[title].to_pylist().index(None)

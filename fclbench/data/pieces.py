@@ -16,7 +16,7 @@ DIGEST_BYTES = 32
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk's file: each image's digest and pixels in turn, then a checksum beside it."""
+    """A chunk's file: each image's digest and pixels in turn, with a checksum beside it."""
 
     chunk: Chunk
     image_size: int
@@ -29,7 +29,7 @@ class Piece:
     def is_finished(self) -> bool:
         try:
             return self._path.with_suffix(".sum").read_bytes() == checksum(self._path).encode()
-        except FileNotFoundError:
+        except OSError:
             return False
 
     def write(self) -> None:

@@ -4,6 +4,7 @@ Both take rows from the front. Rows are sorted by their digests, which makes tha
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fclbench.data.table import Indices, Mask
 
@@ -35,7 +36,7 @@ def members(keys: Indices) -> dict[int, Indices]:
     return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def _quantiles(strata: Indices, sizes: Indices) -> np.ndarray:
+def _quantiles(strata: Indices, sizes: Indices) -> NDArray[np.float64]:
     """Where the middle of each item lies within its stratum, from 0 to 1."""
     quantiles = np.empty(len(strata))
     for items in members(strata).values():
