@@ -1,1 +1,32 @@
-"""The command line."""
+"""The command line: one thin file per command. Each imports what is slow only when it runs."""
+
+import sys
+
+import typer
+
+from fclbench.cli.leaderboard import leaderboard
+from fclbench.cli.listing import list_all
+from fclbench.cli.run import run
+from fclbench.cli.show import show
+from fclbench.errors import InputError
+
+app = typer.Typer(
+    help="A benchmark suite for federated continual learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run)
+app.command("list")(list_all)
+app.command()(show)
+app.command()(leaderboard)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fclbench")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -40,6 +40,12 @@ def read_record(folder: Path) -> Record | None:
         return None
 
 
+def read_result(folder: Path) -> Record | None:
+    """As `read_record`, but a failed run has no result, and is tried again."""
+    record = read_record(folder)
+    return record if record and record.status != "failed" else None
+
+
 def find_records(folders: Iterable[Path]) -> list[Record]:
     """Every record at any depth. One that cannot be read is named on standard error."""
     return _read_all(Record, list(folders))

@@ -25,18 +25,18 @@ class BrokenPluginError(InputError):
 
 
 @cache
-def _registered(group: str) -> list[EntryPoint]:
+def registered(group: str) -> list[EntryPoint]:
     return list(entry_points(group=group))
 
 
 def names(group: str) -> list[str]:
-    return sorted({point.name for point in _registered(group)})
+    return sorted({point.name for point in registered(group)})
 
 
 def find(group: str, kind: str, name: str) -> EntryPoint:
     """The one entry point with this name, in any letter case."""
     name = match(kind, name, names(group))
-    points = [point for point in _registered(group) if point.name.casefold() == name.casefold()]
+    points = [point for point in registered(group) if point.name.casefold() == name.casefold()]
     if len(points) > 1:
         owners = " and ".join(f"{package_of(point)} ({point.value})" for point in points)
         raise InputError(f"The {kind} {name!r} is defined by {owners}. Rename or uninstall one.")
@@ -58,12 +58,15 @@ def load_file(path: Path) -> ModuleType:
     """Import a single file as it is now. It may import its neighbours."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
+    import cloudpickle
+
     path = path.resolve()
     source = path.read_bytes()
     name = f"_fclbench_{sha256(source).hexdigest()[:16]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    cloudpickle.register_pickle_by_value(module)  # A fresh worker could not import it by name.
     _make_importable(path.parent)
     with _blaming(str(path)):
         # Compiled here, because cached bytecode misses an edit made within the same second.

@@ -1,0 +1,3 @@
+from fclbench.cli import main
+
+main()

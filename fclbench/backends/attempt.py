@@ -1,0 +1,61 @@
+"""One attempt at a run, under the lock that keeps other commands from doing it too."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from filelock import FileLock
+
+from fclbench.backends.children import ChildDiedError
+from fclbench.backends.transports import LocalTransport
+from fclbench.engine.failures import describe
+from fclbench.engine.job import Job
+from fclbench.engine.loop import Supervisor, train
+from fclbench.engine.recording import bare_record
+from fclbench.results.record import Record
+from fclbench.results.store import read_result, write_record
+
+
+def finished_record(job: Job) -> Record | None:
+    if record := read_result(job.folder):
+        shutil.rmtree(job.checkpoint, ignore_errors=True)  # Left if the run was killed just then.
+    return record
+
+
+def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
+    """Raises `filelock.Timeout` if another command holds the run, unless told to wait for it."""
+    with _locked(job, wait):
+        if record := finished_record(job):
+            return record
+        for draft in job.folder.glob(".*.draft"):
+            draft.unlink()
+        try:
+            record = train(job, LocalTransport, supervisor)
+            write_record(job.folder, record)
+        except ChildDiedError:
+            raise
+        except Exception as error:
+            return _write_failure(job, describe(error))
+        shutil.rmtree(job.checkpoint, ignore_errors=True)
+        return record
+
+
+def give_up(job: Job, error: str) -> Record:
+    """Record a run as failed, unless another command is doing it or has done it."""
+    with suppress(OSError), _locked(job, wait=False):
+        return finished_record(job) or _write_failure(job, error)
+    return bare_record(job, "failed", error)
+
+
+def _write_failure(job: Job, error: str) -> Record:
+    record = bare_record(job, "failed", error)
+    with suppress(OSError):  # The failure may well be a full disk.
+        write_record(job.folder, record)
+    return record
+
+
+@contextmanager
+def _locked(job: Job, wait: bool) -> Iterator[None]:
+    job.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(job.folder / ".lock", blocking=wait):
+        yield

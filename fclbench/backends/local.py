@@ -1,0 +1,135 @@
+"""The executor for one machine: a process for each run, and spare workers for its clients."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection, wait
+
+from filelock import Timeout
+
+from fclbench.backends.attempt import attempt, give_up
+from fclbench.backends.children import Child, ChildDiedError
+from fclbench.engine.failures import describe
+from fclbench.engine.job import Job
+from fclbench.engine.loop import Grant, Supervisor
+from fclbench.measure.energy import EnergySplit
+from fclbench.measure.meter import Hardware, Meter
+from fclbench.results.record import Record
+
+_DEATHS_PER_RUN = 3
+
+OnProgress = Callable[[Job, int], None]
+"""Told a run and the number of rounds that it has done."""
+
+
+@dataclass(eq=False)
+class _Run:
+    job: Job
+    deaths: int = 0
+    waits_for_lock: bool = False
+
+
+@dataclass(frozen=True)
+class _Link:
+    """A run's line to the executor."""
+
+    hardware: Hardware
+    ask: Callable[[int, bool], Grant]
+
+    def check_in(self, rounds_done: int, is_learning: bool) -> Grant:
+        return self.ask(rounds_done, is_learning)
+
+
+class LocalExecutor:
+    def __init__(
+        self, workers: int, hardware: Hardware, meter: Meter | None, on_progress: OnProgress
+    ) -> None:
+        self._workers, self._hardware, self._on_progress = workers, hardware, on_progress
+        self._split = EnergySplit(meter)
+        self._waiting: deque[_Run] = deque()
+        self._running: dict[_Run, Child] = {}
+
+    def execute(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Record]]:
+        """Yield each run's record as it finishes."""
+        self._waiting.extend(map(_Run, jobs))
+        outcomes = self._in_this_process() if self._workers == 1 else self._in_children()
+        try:
+            for run, outcome in outcomes:
+                self._split.close(run)
+                if record := self._settle(run, outcome):
+                    yield run.job, record
+        finally:
+            for child in self._running.values():
+                child.end()
+
+    def _settle(self, run: _Run, outcome: Record | Exception) -> Record | None:
+        if isinstance(outcome, Record):
+            return outcome
+        if isinstance(outcome, Timeout):
+            # Another command has it. Do the other runs first, then wait for its record.
+            run.waits_for_lock = True
+            self._waiting.append(run)
+            return None
+        run.deaths += 1
+        if isinstance(outcome, ChildDiedError) and run.deaths < _DEATHS_PER_RUN:
+            self._waiting.appendleft(run)
+            return None
+        return give_up(run.job, describe(outcome) if isinstance(outcome, OSError) else str(outcome))
+
+    def _in_this_process(self) -> Iterator[tuple[_Run, Record | Exception]]:
+        """With one worker there is no child, so a debugger or a profiler sees the whole run."""
+        while self._waiting:
+            run = self._waiting.popleft()
+            link = _Link(self._hardware, partial(self._check_in, run))
+            yield run, _outcome(run, link)
+
+    def _in_children(self) -> Iterator[tuple[_Run, Record | Exception]]:
+        while self._waiting or self._running:
+            while self._waiting and len(self._running) < self._workers:
+                run = self._waiting.popleft()
+                threads = run.job.spec.settings.threads
+                self._running[run] = Child(_serve, run, self._hardware, threads=threads)
+            ready = wait([child.connection for child in self._running.values()])
+            for run in [run for run, child in self._running.items() if child.connection in ready]:
+                if (outcome := self._listen(run)) is not None:
+                    self._running.pop(run).end()
+                    yield run, outcome
+
+    def _listen(self, run: _Run) -> Record | Exception | None:
+        child = self._running[run]
+        try:
+            message = child.receive()
+            if isinstance(message, Record | Exception):
+                return message
+            child.send(self._check_in(run, *message))
+        except ChildDiedError as death:
+            return death
+        return None
+
+    def _check_in(self, run: _Run, rounds_done: int, is_learning: bool) -> Grant:
+        self._on_progress(run.job, rounds_done)
+        runs = list(self._running) or [run]
+        each, spare = divmod(self._workers, len(runs))
+        workers = 1 if self._waiting else each + (runs.index(run) < spare)
+        return Grant(workers, self._split.switch(run, workers, is_learning))
+
+
+def _outcome(run: _Run, supervisor: Supervisor) -> Record | Exception:
+    try:
+        return attempt(run.job, supervisor, run.waits_for_lock)
+    except (ChildDiedError, OSError) as error:
+        return error
+
+
+def _serve(connection: Connection, run: _Run, hardware: Hardware) -> None:
+    def ask(rounds_done: int, is_learning: bool) -> Grant:
+        connection.send((rounds_done, is_learning))
+        grant: Grant = connection.recv()
+        return grant
+
+    outcome = _outcome(run, _Link(hardware, ask))
+    # The parent ends this process as soon as it has the outcome.
+    sys.stdout.flush()
+    connection.send(outcome)

@@ -1,0 +1,52 @@
+"""Saving a run between rounds, and taking it up again."""
+
+import shutil
+import time
+from collections.abc import Iterable
+from hashlib import sha256
+from pathlib import Path
+
+from fclbench.engine.journal import Journal
+from fclbench.engine.shelf import Shelf
+from fclbench.federation.packing import Packed
+from fclbench.files import atomically
+
+_WORK_PER_SAVE = 50  # Saving takes at most a fiftieth of the time.
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, shelf: Shelf) -> None:
+        self._folder, self._shelf, self._path = folder, shelf, folder / "journal"
+        self._due = 0.0
+
+    def restore(self) -> Journal:
+        """The saved journal, or an empty one if there is none or any of its state is damaged."""
+        journal = self._read()
+        if journal is None or not all(map(self._shelf.holds_intact, journal.digests())):
+            shutil.rmtree(self._folder, ignore_errors=True)
+            return Journal()
+        self._shelf.keep_only(journal.digests())
+        return journal
+
+    def save_if_due(self, journal: Journal, server_state: Iterable[Packed]) -> None:
+        started = time.perf_counter()
+        if started < self._due:
+            return
+        for packed in server_state:
+            self._shelf.put(packed)
+        text = journal.model_dump_json().encode()
+        with atomically(self._path) as draft:
+            draft.write_bytes(_checksum(text) + b"\n" + text)
+        self._shelf.keep_only(journal.digests())
+        now = time.perf_counter()
+        self._due = now + _WORK_PER_SAVE * (now - started)
+
+    def _read(self) -> Journal | None:
+        if not self._path.exists():
+            return None
+        checksum, _, text = self._path.read_bytes().partition(b"\n")
+        return Journal.model_validate_json(text) if checksum == _checksum(text) else None
+
+
+def _checksum(text: bytes) -> bytes:
+    return sha256(text).hexdigest().encode()

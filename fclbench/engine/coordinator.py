@@ -1,0 +1,172 @@
+"""The server's side of a run: its hooks, its state, and the one channel to the clients."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from fclbench.engine.host import SCORE, Host
+from fclbench.engine.journal import Journal
+from fclbench.engine.runtime import globals_preserved, seed_globals
+from fclbench.errors import StrategyError
+from fclbench.federation.packing import Packed
+from fclbench.federation.party import Moment
+from fclbench.federation.scratch import tensors_of
+from fclbench.federation.server import Server
+from fclbench.federation.state import Field, State
+from fclbench.federation.strategy import Strategy
+from fclbench.federation.transport import Call, Reply, Transport
+from fclbench.measure.scores import Scores
+from fclbench.results.record import Round
+from fclbench.spec.hyper import declared
+from fclbench.spec.seeds import stream_seed
+
+Hook = Callable[[Strategy, Server], object]
+
+
+class DivergedError(Exception):
+    """Training gave something that is not a number."""
+
+
+class Coordinator:
+    def __init__(self, host: Host, transport: Transport, journal: Journal) -> None:
+        self._host, self._transport, self._journal = host, transport, journal
+        # Its own scratch networks, or a call in this process would overwrite the server's.
+        self._bench = replace(host.bench)
+        self.fields = declared(host.job.strategy, Field)
+        self.state = {name: host.shelf.get(digest) for name, digest in journal.server.items()}
+        if not self.state:
+            self._commit(self._first_state())
+        self.workers = 1
+        self._repeats: Counter[str] = Counter()
+        self._latest = _Answers(iter(()))
+
+    def learn(self, entry: Round, hooks: dict[str, Hook]) -> None:
+        """Run a round's hooks on the server, and write what they log into its entry."""
+        self._repeats.clear()
+        for name, hook in hooks.items():
+            before = self.state["weights"]
+            self._run_hook(entry, name, hook)
+            after = self.state["weights"]
+            if None in entry.losses.values() or not (after is before or _is_finite(after)):
+                raise DivergedError("the loss or the weights are no longer finite")
+
+    def score(self, entry: Round) -> Scores:
+        """Score every client on all tasks so far. It changes no state and is charged to nobody."""
+        total = self._host.division.test_sizes[: entry.task + 1]
+        efforts = total.sum(0).tolist()
+        clients = [client for client, effort in enumerate(efforts) if effort]
+        moment = Moment(entry.task, entry.round, SCORE)
+        calls = self._calls(moment, clients, ((), {}), efforts)
+        correct, predictor = np.zeros_like(total), set()
+        for call, reply in zip(calls, self._transport.carry(calls, self.workers), strict=True):
+            counts = reply.answer.view(self._bench.device)
+            if counts is None:
+                raise DivergedError("the model's scores are not numbers")
+            correct[:, call.client] = counts
+            predictor.update(reply.touched)
+        self._journal.predictor = sorted(predictor)
+        return Scores(correct, total)
+
+    def _first_state(self) -> dict[str, Packed]:
+        bench = self._bench
+        seed_globals(stream_seed(bench.seed, "first state"), bench.device)
+        state = {n: f.pack(f.initial()) for n, f in self.fields.items() if f.home != "local"}
+        return state | {"weights": Packed.of(tensors_of(bench.pristine))}
+
+    def _commit(self, changed: dict[str, Packed]) -> None:
+        self.state |= changed
+        self._journal.server |= {name: packed.digest for name, packed in changed.items()}
+
+    def _run_hook(self, entry: Round, name: str, hook: Hook) -> None:
+        bench, job = self._bench, self._host.job
+        state = State("server", lambda field: self.state[field.name], bench.device)
+        strategy = job.strategy(job.spec.strategy_settings, state)
+        sizes = self._host.division.train_sizes[entry.task].tolist()
+
+        def ask(method: Callable[..., Any], clients: list[int], arguments: Any) -> Iterator[Any]:
+            self._latest.finish()
+            if getattr(strategy, getattr(method, "__name__", ""), None) != method:
+                raise StrategyError("server.ask takes a method of the strategy, as in self.fit.")
+            if clients and not 0 <= clients[0] <= clients[-1] < len(sizes):
+                raise StrategyError(f"server.ask takes clients from 0 to {len(sizes) - 1}.")
+            self._commit(state.packed("shared"))
+            moment = Moment(
+                entry.task, entry.round, method.__name__, self._repeats[method.__name__]
+            )
+            self._repeats[moment.hook] += 1
+            calls = self._calls(moment, clients, arguments, sizes)
+            self._latest = _Answers(self._answers(entry, calls))
+            return self._latest
+
+        moment = Moment(entry.task, entry.round, name)
+        server = Server(bench, moment, lambda: strategy.weights, sizes, ask)
+        seed_globals(server.seed_for("global"), bench.device)
+        started = time.process_time()
+        hook(strategy, server)
+        self._latest.finish()
+        self._journal.learning_cpu_seconds += time.process_time() - started
+        self._journal.train_images += server.images_trained
+        _write_log(entry, "server", server.logged)
+        self._commit(state.packed("shared", "central"))
+
+    def _calls(
+        self, moment: Moment, clients: list[int], arguments: Any, efforts: list[int]
+    ) -> list[Call]:
+        packed, local = Packed.of(arguments), self._journal.clients
+        shared = {n: self.state[n] for n, field in self.fields.items() if field.home == "shared"}
+        return [Call(k, moment, packed, local.get(k, {}), shared, efforts[k]) for k in clients]
+
+    def _answers(self, entry: Round, calls: list[Call]) -> Iterator[Any]:
+        replies = self._transport.carry(calls, self.workers)
+        for call in calls:
+            started = time.process_time()
+            with globals_preserved(self._bench.device):
+                reply = next(replies)
+            self._accept(entry, call, reply)
+            # Carrying a call is no part of learning, and a call in this process is counted once.
+            self._journal.learning_cpu_seconds -= time.process_time() - started
+            yield reply.answer.view(self._bench.device)
+
+    def _accept(self, entry: Round, call: Call, reply: Reply) -> None:
+        journal = self._journal
+        if reply.local:
+            journal.clients[call.client] = reply.local
+        journal.traffic.count(call, reply)
+        journal.learning_cpu_seconds += reply.cpu_seconds
+        journal.train_images += reply.train_images
+        log = dict(reply.log)
+        if "loss" in log:
+            entry.losses[call.client] = _finite(log.pop("loss"))
+        _write_log(entry, str(call.client), log)
+
+
+class _Answers(Iterator[Any]):
+    """Answers that arrive as they are read, unless the server moves on before it has read them."""
+
+    def __init__(self, arriving: Iterator[Any]) -> None:
+        self._arriving, self._kept = arriving, deque[Any]()
+
+    def __next__(self) -> Any:
+        return self._kept.popleft() if self._kept else next(self._arriving)
+
+    def finish(self) -> None:
+        self._kept.extend(self._arriving)
+
+
+def _write_log(entry: Round, party: str, log: dict[str, float]) -> None:
+    for name, value in log.items():
+        entry.log.setdefault(name, {})[party] = _finite(value)
+
+
+def _is_finite(packed: Packed) -> bool:
+    return bool(torch.stack([each.sum().float() for each in packed.tensors]).isfinite().all())
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,22 @@
+"""What a process needs to take part in a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fclbench.federation.strategy import Strategy
+from fclbench.spec.run import RunSpec
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: RunSpec
+    strategy: type[Strategy]
+    data: Path
+    """The decoded collection."""
+    folder: Path
+    """Where the record goes."""
+    device: str
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint"

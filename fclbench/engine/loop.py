@@ -1,0 +1,114 @@
+"""The loop over tasks and rounds."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Protocol
+
+from fclbench.engine.checkpoint import Checkpoint
+from fclbench.engine.coordinator import Coordinator, DivergedError, Hook
+from fclbench.engine.host import Host
+from fclbench.engine.job import Job
+from fclbench.engine.journal import Journal
+from fclbench.engine.recording import make_record
+from fclbench.engine.runtime import training_runtime
+from fclbench.federation.transport import Transport
+from fclbench.measure.energy import Charge
+from fclbench.measure.meter import Hardware
+from fclbench.results.metrics import disparity
+from fclbench.results.record import Record, Round
+
+
+@dataclass(frozen=True)
+class Grant:
+    workers: int
+    """How many clients may run at once, until the next check-in."""
+    charge: Charge
+    """The metered energy for learning since the last one."""
+
+
+class Supervisor(Protocol):
+    """Whatever shares a machine's processors and meters among its runs."""
+
+    @property
+    def hardware(self) -> Hardware: ...
+
+    def check_in(self, rounds_done: int, is_learning: bool) -> Grant: ...
+
+
+def train(job: Job, connect: Callable[[Host], Transport], supervisor: Supervisor) -> Record:
+    """Take a run from its last checkpoint to its end."""
+    with training_runtime(job.spec.settings.threads, job.device):
+        host = Host(job)
+        checkpoint = Checkpoint(job.checkpoint, host.shelf)
+        journal = checkpoint.restore()
+        with closing(connect(host)) as transport:
+            loop = _Loop(host, transport, journal, supervisor)
+            try:
+                while len(journal.rounds) < job.spec.total_rounds:
+                    loop.play_round()
+                    checkpoint.save_if_due(journal, loop.coordinator.state.values())
+            except DivergedError as cause:
+                at = journal.rounds[-1]
+                error = f"In task {at.task}, round {at.round}, {cause}. Try a lower lr or strength."
+                return make_record(job, journal, supervisor.hardware, "diverged", error)
+    return make_record(job, journal, supervisor.hardware, "complete")
+
+
+class _Loop:
+    def __init__(
+        self, host: Host, transport: Transport, journal: Journal, supervisor: Supervisor
+    ) -> None:
+        self.coordinator = Coordinator(host, transport, journal)
+        self._settings = host.job.spec.settings
+        self._transport, self._journal, self._supervisor = transport, journal, supervisor
+        self._clocks = self._read_clocks()
+
+    def play_round(self) -> None:
+        rounds, every = self._settings.rounds, self._settings.eval_every
+        task, number = divmod(len(self._journal.rounds), rounds)
+        ends_task = number + 1 == rounds
+        entry = Round(task=task, round=number, losses={})
+        try:
+            self._learn(entry, begins_task=number == 0, ends_task=ends_task)
+            if ends_task or (every and (number + 1) % every == 0):
+                self._score(entry, ends_task)
+        finally:
+            self._add_time()
+
+    def _learn(self, entry: Round, begins_task: bool, ends_task: bool) -> None:
+        hooks: dict[str, Hook] = {}
+        if begins_task:
+            hooks["begin_task"] = lambda strategy, server: strategy.begin_task(server)
+        hooks["round"] = lambda strategy, server: strategy.round(server)
+        if ends_task:
+            hooks["consolidate"] = lambda s, server: server.ask(s.consolidate, server.clients)
+            hooks["end_task"] = lambda strategy, server: strategy.end_task(server)
+        self._check_in(is_learning=True)
+        self._journal.rounds.append(entry)
+        try:
+            self.coordinator.learn(entry, hooks)
+        finally:
+            self._check_in(is_learning=False)
+
+    def _score(self, entry: Round, ends_task: bool) -> None:
+        scores = self.coordinator.score(entry)
+        entry.accuracy, entry.accuracies = scores.overall, scores.by_task
+        entry.disparity = disparity(scores.by_client)
+        if ends_task:
+            self._journal.accuracy_matrix.append(scores.by_task)
+            self._journal.client_accuracy = scores.by_client
+
+    def _check_in(self, is_learning: bool) -> None:
+        grant = self._supervisor.check_in(len(self._journal.rounds), is_learning)
+        self.coordinator.workers = grant.workers
+        self._journal.charge += grant.charge
+
+    def _add_time(self) -> None:
+        (wall, cpu), self._clocks = self._clocks, self._read_clocks()
+        self._journal.seconds += self._clocks[0] - wall
+        self._journal.cpu_seconds += self._clocks[1] - cpu
+
+    def _read_clocks(self) -> tuple[float, float]:
+        return time.perf_counter(), time.process_time() + self._transport.cpu_seconds

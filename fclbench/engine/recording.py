@@ -1,0 +1,87 @@
+"""From a run's journal to its record."""
+
+import platform
+from collections.abc import Container
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.metadata import version
+
+import torch
+
+from fclbench.data.collection import Collection
+from fclbench.data.division import divide
+from fclbench.engine.job import Job
+from fclbench.engine.journal import Journal
+from fclbench.federation.state import Field
+from fclbench.measure import energy
+from fclbench.measure.meter import Hardware
+from fclbench.results.metrics import accuracy_metrics
+from fclbench.results.record import Data, Environment, Metrics, Record, Status
+from fclbench.spec.hyper import declared
+
+
+def make_record(
+    job: Job, journal: Journal, hardware: Hardware, status: Status, error: str | None = None
+) -> Record:
+    record = bare_record(job, status, error)
+    kwh, record.energy = energy.total(hardware, journal.charge, journal.learning_cpu_seconds)
+    record.rounds, record.accuracy_matrix = journal.rounds, journal.accuracy_matrix
+    metrics = {
+        "kwh": kwh,
+        "co2_kg": kwh * hardware.co2_kg_per_kwh,
+        **journal.model_dump(include={"seconds", "cpu_seconds", "train_images"}),
+        **journal.traffic.model_dump(exclude={"held"}),
+    }
+    if status == "complete":
+        fields = declared(job.strategy, Field)
+        record.client_accuracy = journal.client_accuracy
+        record.personal = any(fields[name].home == "local" for name in journal.predictor)
+        record.model_sha256 = _digest(journal, journal.predictor)
+        record.state_sha256 = _digest(journal, fields)
+        metrics |= accuracy_metrics(
+            record.accuracy_matrix, record.test_sizes, record.client_accuracy
+        )
+    record.metrics = Metrics(**metrics)
+    return record
+
+
+def bare_record(job: Job, status: Status, error: str | None) -> Record:
+    """All that is known of a run before it starts, which is all that a failed one leaves."""
+    spec, collection = job.spec, Collection.open(job.data)
+    division = divide(collection, spec.settings, spec.seed)
+    return Record(
+        status=status,
+        error=error,
+        finished=datetime.now(UTC),
+        scenario=spec.scenario,
+        scenario_version=spec.scenario_version,
+        profile=spec.profile,
+        strategy=spec.strategy,
+        seed=spec.seed,
+        settings=spec.all_settings,
+        data=Data(
+            name=collection.name,
+            fingerprint=collection.fingerprint,
+            images=len(collection),
+            task_names=division.task_names,
+            class_names=collection.class_names,
+            train_sizes=division.train_sizes.sum(1).tolist(),
+            client_sizes=division.train_sizes.tolist(),
+        ),
+        test_sizes=division.test_sizes.sum(1).tolist(),
+        environment=Environment(
+            fclbench=version("fclbench"),
+            strategy=spec.strategy_digest,
+            engine=spec.engine_digest,
+            torch=str(torch.__version__),
+            python=platform.python_version(),
+            device=job.device,
+        ),
+    )
+
+
+def _digest(journal: Journal, fields: Container[str]) -> str:
+    central = [("server", name, digest) for name, digest in journal.server.items()]
+    local = [(str(k), n, v.digest) for k, own in journal.clients.items() for n, v in own.items()]
+    chosen = sorted(piece for piece in central + local if piece[1] in fields)
+    return sha256(repr(chosen).encode()).hexdigest()

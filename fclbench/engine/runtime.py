@@ -1,0 +1,64 @@
+"""Process-wide switches that make training fast and exactly repeatable."""
+
+import ctypes
+import os
+import platform
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@contextmanager
+def training_runtime(threads: int, device: str) -> Iterator[None]:
+    """Set the process up for a run, and give the caller's threads and random state back after."""
+    _keep_freed_memory()
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
+    own_threads = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with (
+            globals_preserved(torch.device(device)),
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+            torch.enable_grad(),
+        ):
+            yield
+    finally:
+        torch.set_num_threads(own_threads)
+
+
+@contextmanager
+def globals_preserved(device: torch.device) -> Iterator[None]:
+    """Give the global generators back as they were: a call in this process must not move them."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    module = torch.get_device_module(device)
+    accelerator = None if device.type == "cpu" else module.get_rng_state(device)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)
+        if accelerator is not None:
+            module.set_rng_state(accelerator, device)
+
+
+def seed_globals(seed: int, device: torch.device) -> None:
+    """Seed the generators that dropout and a strategy's own draws use by default."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed also visits every device.
+    else:
+        torch.manual_seed(seed)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns each step's activations to the kernel, and faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for threshold in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(threshold, 2**30)

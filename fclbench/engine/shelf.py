@@ -1,0 +1,34 @@
+"""Packed state on disk, by digest. Clients' state lives here, so it need not fit in memory."""
+
+from collections.abc import Container
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from fclbench.federation.packing import Packed
+from fclbench.files import atomically
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, packed: Packed) -> None:
+        path = self._folder / packed.digest
+        if not path.exists():
+            with atomically(path) as draft:
+                draft.write_bytes(packed.to_bytes())
+
+    def get(self, digest: str) -> Packed:
+        return Packed.from_bytes((self._folder / digest).read_bytes())
+
+    def holds_intact(self, digest: str) -> bool:
+        try:
+            return self.get(digest).digest == digest
+        except (OSError, SafetensorError, ValueError, LookupError, RuntimeError, TypeError):
+            return False
+
+    def keep_only(self, digests: Container[str]) -> None:
+        for path in self._folder.glob("*"):
+            if path.name not in digests:
+                path.unlink()

@@ -1,0 +1,147 @@
+"""The one form in which state, arguments and replies cross a boundary: stored, sent or hashed."""
+
+import json
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from fclbench.errors import StrategyError
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+class Struct:
+    """The base of dataclasses that can be kept as state, sent as arguments and returned.
+
+    Unpacking builds only subclasses of this, so bytes from another party name no other code.
+    """
+
+    _kinds: ClassVar[dict[str, type["Struct"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Struct._kinds[_kind(cls)] = dataclass(eq=False)(cls)
+
+
+def _kind(struct: type[Struct]) -> str:
+    return f"{struct.__module__}.{struct.__name__}"
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """A private copy of a tree of tensors and plain values."""
+
+    skeleton: Any
+    tensors: list[Tensor]
+
+    @classmethod
+    def of(cls, tree: object) -> Self:
+        tensors: list[Tensor] = []
+        skeleton = _flatten(tree, tensors)
+        return cls(skeleton, [tensor.detach().clone() for tensor in tensors])
+
+    def copy(self, device: torch.device) -> Any:
+        """The tree, for its reader to change at will."""
+        return _grow(self.skeleton, [tensor.to(device, copy=True) for tensor in self.tensors])
+
+    def view(self, device: torch.device) -> Any:
+        """The tree without a copy, for its last reader or for one that will not change it."""
+        return _grow(self.skeleton, [tensor.to(device) for tensor in self.tensors])
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self.tensors)
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal content has an equal digest, which is therefore the version of a piece of state."""
+        digest = sha256(self._header())
+        for tensor in self.tensors:
+            digest.update(_flat(tensor).view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
+    def to_bytes(self) -> bytes:
+        header = torch.frombuffer(bytearray(self._header()), dtype=torch.uint8)
+        flat = {str(number): _flat(tensor) for number, tensor in enumerate(self.tensors)}
+        return safetensors.torch.save({"header": header, **flat})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        flat = safetensors.torch.load(data)
+        skeleton, layouts = json.loads(flat["header"].numpy().tobytes())
+        # Kernels choose their order of summation by stride and alignment. Restoring the first and
+        # cloning for the second makes a tensor that has travelled give the same sums.
+        tensors = [
+            flat[str(number)].as_strided(shape, stride).clone()
+            for number, (_, shape, stride) in enumerate(layouts)
+        ]
+        return cls(skeleton, tensors)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Packed.from_bytes, (self.to_bytes(),)
+
+    def _header(self) -> bytes:
+        layouts = [(str(tensor.dtype), tensor.shape, tensor.stride()) for tensor in self.tensors]
+        return json.dumps([self.skeleton, layouts]).encode()
+
+
+class Seal:
+    """Tells whether a tree was changed, in place or otherwise, without reading its tensors."""
+
+    def __init__(self, tree: object) -> None:
+        self._tree = tree
+        self._tensors: list[Tensor] = []  # Held, so that no other tensor can take their ids.
+        self._imprint = self._take_imprint(self._tensors)
+
+    def is_broken(self) -> bool:
+        return self._take_imprint([]) != self._imprint
+
+    def _take_imprint(self, tensors: list[Tensor]) -> object:
+        return _flatten(self._tree, tensors), [(id(each), each._version) for each in tensors]
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    return tensor.as_strided((tensor.numel(),), (1,)).cpu()
+
+
+_SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set}
+
+
+def _flatten(tree: Any, tensors: list[Tensor]) -> Any:
+    if isinstance(tree, Tensor):
+        tensors.append(tree)
+        return ["tensor", len(tensors) - 1]
+    if isinstance(tree, np.generic):
+        return _flatten(tree.item(), tensors)
+    if tree is None or type(tree) in (str, int, float, bool):
+        return tree
+    if isinstance(tree, Struct):
+        values = {each.name: getattr(tree, each.name) for each in fields(tree)}  # type: ignore[arg-type]
+        return [_kind(type(tree)), _flatten(values, tensors)]
+    kind = type(tree).__name__
+    if kind in ("dict", "OrderedDict"):
+        return ["dict", [(_flatten(k, tensors), _flatten(v, tensors)) for k, v in tree.items()]]
+    if kind in _SEQUENCES:
+        items = sorted(tree, key=repr) if kind == "set" else tree
+        return [kind, [_flatten(item, tensors) for item in items]]
+    raise StrategyError(
+        f"A {kind} cannot be kept or sent. Use tensors, numbers and strings, in dicts, lists, "
+        "tuples, sets or an fclbench.Struct. For a network, keep its weights."
+    )
+
+
+def _grow(skeleton: Any, tensors: list[Tensor]) -> Any:
+    if not isinstance(skeleton, list):
+        return skeleton
+    kind, content = skeleton
+    if kind == "tensor":
+        return tensors[content]
+    if kind == "dict":
+        return {_grow(key, tensors): _grow(value, tensors) for key, value in content}
+    if kind in _SEQUENCES:
+        return _SEQUENCES[kind](_grow(item, tensors) for item in content)
+    return Struct._kinds[kind](**_grow(content, tensors))

@@ -1,0 +1,137 @@
+"""The base of all strategies."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fclbench.errors import StrategyError
+from fclbench.federation.client import Client
+from fclbench.federation.images import Batch
+from fclbench.federation.optimizers import Optimizer, make_optimizer
+from fclbench.federation.packing import Struct
+from fclbench.federation.server import Server
+from fclbench.federation.state import Field, State, shared
+from fclbench.federation.weights import WeightedMean, Weights
+from fclbench.spec.settings import Settings
+from fclbench.spec.values import Plain
+
+_DECLARE = "Declare a setting with hyper(), and state with local(), central() or shared()."
+
+
+class Update(Struct):
+    """What a client uploads after a round."""
+
+    weights: Weights
+    size: int
+    """The number of images that it trained on."""
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+class Strategy:
+    """FedAvg. A method overrides only the hooks in which it differs.
+
+    Hooks that take a `client` run on that client, and hooks that take the `server` run there.
+    """
+
+    passes: ClassVar[float] = 1.0
+    """Its work as a rough multiple of FedAvg's. It serves only to estimate a plan's cost."""
+
+    weights: Weights = shared()
+    """The global model's parameters and buffers."""
+
+    # On a client
+
+    def fit(self, client: Client) -> Update:
+        """A round of local training."""
+        optimizer = self.optimizer(client)
+        losses = [self.step(client, batch, optimizer) for batch in self.batches(client)]
+        if losses:
+            client.log("loss", torch.stack(losses).mean())
+        return Update(client.weights(), len(client.data))
+
+    def optimizer(self, client: Client) -> Optimizer:
+        """A fresh optimiser for the round."""
+        return make_optimizer(client.model.parameters(), client.settings)
+
+    def batches(self, client: Client) -> Iterator[Batch]:
+        """The batches of the round, one for each step."""
+        for _ in range(client.settings.epochs):
+            yield from client.epoch(client.data)
+
+    def step(self, client: Client, batch: Batch, optimizer: Optimizer) -> Tensor:
+        """Take one step, and return its loss."""
+        optimizer.zero_grad()
+        with client.autocast():
+            loss = self.loss(client, batch)
+        loss.backward()
+        with torch.no_grad():
+            self.adjust(client)
+        optimizer.step()
+        return loss.detach()
+
+    def loss(self, client: Client, batch: Batch) -> Tensor:
+        """What a step minimises."""
+        return client.losses(batch).mean()
+
+    def adjust(self, client: Client) -> None:
+        """Edit the gradients before the optimiser applies them."""
+
+    def consolidate(self, client: Client) -> None:
+        """End a task. Every client with data does, sampled or not, with the final global model."""
+
+    def predict(self, client: Client, x: Tensor, task: int | None) -> Tensor:
+        """A score for each image and class. Only the task setting tells the images' task."""
+        logits: Tensor = client.model(x)
+        return logits
+
+    # On the server
+
+    def begin_task(self, server: Server) -> None:
+        """Prepare for a task, before its first round."""
+
+    def round(self, server: Server) -> None:
+        """One round of communication."""
+        self.aggregate(server, server.ask(self.fit, server.sampled))
+
+    def aggregate(self, server: Server, updates: Iterable[Update]) -> None:
+        """Make the next global model from the updates, which arrive one at a time."""
+        mean = WeightedMean()
+        for update in updates:
+            mean.add(update.weights, update.size)
+        if mean.value:
+            self.weights = mean.value
+
+    def end_task(self, server: Server) -> None:
+        """End a task, after the clients have consolidated and before they are scored."""
+
+    # Before a run
+
+    @classmethod
+    def unsupported(cls, settings: Settings) -> str | None:
+        """Why the method cannot run with these settings, or None if it can."""
+        return None
+
+    # An instance lives for one hook, so whatever was not declared would be lost without a word.
+
+    def __init__(self, settings: Mapping[str, Plain], state: State) -> None:
+        vars(self).update(settings, _state=state)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not isinstance(getattr(type(self), name, None), Field):
+            raise StrategyError(f"`self.{name}` is not declared state. {_DECLARE}")
+        super().__setattr__(name, value)
+
+    def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            raise StrategyError(f"{cls.__name__} must not define __init__. {_DECLARE}")
+        mutable = (list, dict, set, Tensor, np.ndarray, torch.nn.Module, Struct)
+        for name, value in vars(cls).items():
+            if isinstance(value, mutable) and not name.startswith(("__", "_abc")):
+                raise StrategyError(
+                    f"`{cls.__name__}.{name}` is not declared state, so all clients would share "
+                    f"it. {_DECLARE} Make a constant a tuple."
+                )

@@ -1,0 +1,74 @@
+"""Splitting one meter among the runs that go on side by side, and a run's total."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from fclbench.measure.meter import JOULES_PER_KWH, Hardware, Meter
+from fclbench.results.record import Energy, EnergySource
+
+
+@dataclass(frozen=True)
+class Charge:
+    """Metered energy that a run used for learning."""
+
+    joules: float = 0.0
+    shared: bool = False
+    disturbed: bool = False
+
+    def __add__(self, other: "Charge") -> "Charge":
+        return Charge(
+            self.joules + other.joules,
+            self.shared or other.shared,
+            self.disturbed or other.disturbed,
+        )
+
+
+@dataclass
+class _Account:
+    workers: int
+    is_learning: bool
+    charge: Charge = field(default_factory=Charge)
+
+
+class EnergySplit:
+    """Reads the meter whenever a run changes what it does, and splits each reading by workers.
+
+    Every joule goes to exactly one run. The share of a run that is scoring is charged to nobody.
+    """
+
+    def __init__(self, meter: Meter | None) -> None:
+        self._meter = meter
+        self._accounts: dict[Hashable, _Account] = {}
+
+    def switch(self, run: Hashable, workers: int, is_learning: bool) -> Charge:
+        """Note what the run does from now on, and return its charge since the last switch."""
+        charge = self.close(run)
+        self._accounts[run] = _Account(workers, is_learning)
+        return charge
+
+    def close(self, run: Hashable) -> Charge:
+        if self._meter is not None:
+            self._split(self._meter.read(), self._meter.was_disturbed())
+        account = self._accounts.pop(run, None)
+        return account.charge if account else Charge()
+
+    def _split(self, joules: float, disturbed: bool) -> None:
+        workers = sum(account.workers for account in self._accounts.values())
+        for account in self._accounts.values():
+            if account.is_learning:
+                share = joules * account.workers / workers
+                account.charge += Charge(share, len(self._accounts) > 1, disturbed)
+
+
+def total(hardware: Hardware, charge: Charge, cpu_seconds: float) -> tuple[float, Energy]:
+    """A run's kWh, and how they were found, from its metered charge and its learning time."""
+    joules = charge.joules + cpu_seconds * (hardware.joules_per_cpu_second or 0.0)
+    metered: EnergySource = "shared" if charge.shared else "measured"
+    return joules / JOULES_PER_KWH, Energy(
+        source=metered if hardware.is_metered else "modelled",
+        hardware=hardware.name,
+        joules_per_cpu_second=hardware.joules_per_cpu_second,
+        learning_cpu_seconds=cpu_seconds,
+        co2_kg_per_kwh=hardware.co2_kg_per_kwh,
+        disturbed=charge.disturbed,
+    )

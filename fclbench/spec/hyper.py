@@ -1,0 +1,70 @@
+"""A strategy's own settings: declared on its class, checked before any work."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar, cast, get_origin
+
+from pydantic import Field, create_model
+
+from fclbench.spec.values import AnyCase, NotBool, Plain, Spec, checked
+
+Value = TypeVar("Value", bound=Plain)
+Declared = TypeVar("Declared")
+
+
+@dataclass(frozen=True)
+class Hyper:
+    default: Plain
+    about: str
+    search: tuple[Plain, ...] | None
+    minimum: float | None
+    maximum: float | None
+
+
+def hyper(
+    default: Value,
+    about: str = "",
+    *,
+    search: tuple[Value, ...] | None = None,
+    minimum: float | None = 0,
+    maximum: float | None = None,
+) -> Value:
+    """Declare a setting of a strategy, which users change with `--set STRATEGY.NAME=VALUE`.
+
+    `search` is the range worth tuning over, or the choices. `minimum` and `maximum` bound numbers.
+    """
+    return cast(Value, Hyper(default, about, search, minimum, maximum))
+
+
+def declared(owner: type, kind: type[Declared]) -> dict[str, Declared]:
+    """The class attributes of one kind, inherited ones first."""
+    merged = {name: value for base in owner.__mro__[::-1] for name, value in vars(base).items()}
+    return {name: value for name, value in merged.items() if isinstance(value, kind)}
+
+
+def annotation(owner: type, name: str) -> Any:
+    """The type that an attribute was declared with, or None."""
+    for base in owner.__mro__:
+        if (hint := inspect.get_annotations(base).get(name)) is not None:
+            # One at a time, as another annotation may name what only a type checker imports.
+            return eval(hint, vars(sys.modules[base.__module__])) if isinstance(hint, str) else hint
+    return None
+
+
+def resolve(strategy: type, name: str, given: Mapping[str, Any]) -> dict[str, Plain]:
+    """All of a strategy's settings: the given values over its defaults."""
+    fields: dict[str, Any] = {
+        key: (_checked_type(strategy, key, each), Field(each.default, validate_default=True))
+        for key, each in declared(strategy, Hyper).items()
+    }
+    model = create_model(strategy.__name__, __base__=Spec, **fields)
+    return checked(model, given, prefix=f"{name}.").model_dump()
+
+
+def _checked_type(strategy: type, key: str, setting: Hyper) -> Any:
+    kind = annotation(strategy, key) or type(setting.default)
+    if kind in (int, float):
+        return Annotated[kind, Field(ge=setting.minimum, le=setting.maximum), NotBool]
+    return Annotated[kind, AnyCase] if get_origin(kind) is Literal else kind

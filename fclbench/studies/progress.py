@@ -1,0 +1,60 @@
+"""What a grid shows while it runs: a bar for the whole, one for each run, and a line at its end."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from rich.progress import TaskID
+
+from fclbench.engine.job import Job
+from fclbench.results.record import Record
+from fclbench.results.text import printable
+from fclbench.terminal import progress_bars, say
+
+_SECONDS_BETWEEN_FRAMES = 0.2
+
+
+class GridProgress:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._bars, self._runs, self._finished = progress_bars(), len(jobs), 0
+        total = sum(job.strategy.passes * job.spec.total_rounds for job in jobs)
+        self._whole = self._bars.add_task(
+            f"all {len(jobs)} runs", total=total, visible=len(jobs) > 1
+        )
+        self._each: dict[Path, tuple[TaskID, int]] = {}
+        self._drawn = 0.0
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()
+
+    def advance(self, job: Job, rounds_done: int) -> None:
+        if job.folder not in self._each:
+            label = printable(job.spec.label)
+            self._each[job.folder] = self._bars.add_task(label, total=job.spec.total_rounds), 0
+            if rounds_done:
+                say(f"{label}: resuming after round {rounds_done} of {job.spec.total_rounds}")
+        bar, before = self._each[job.folder]
+        self._each[job.folder] = bar, rounds_done
+        self._bars.update(bar, completed=rounds_done)
+        self._bars.update(self._whole, advance=job.strategy.passes * (rounds_done - before))
+        if time.monotonic() - self._drawn > _SECONDS_BETWEEN_FRAMES:
+            self._bars.refresh()
+            self._drawn = time.monotonic()
+
+    def finish(self, job: Job, record: Record) -> None:
+        bar, rounds_done = self._each.pop(job.folder, (None, 0))
+        if bar is not None:
+            self._bars.remove_task(bar)
+        rest = job.spec.total_rounds - rounds_done
+        self._bars.update(self._whole, advance=job.strategy.passes * rest)
+        self._finished += 1
+        outcome = f"{record.status}. {record.error}"
+        if record.status == "complete":
+            outcome = f"accuracy {record.metrics.accuracy:.1%} in {record.metrics.seconds:.1f} s"
+        say(f"[{self._finished}/{self._runs}] {printable(job.spec.label)}: {outcome}")

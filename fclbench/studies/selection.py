@@ -1,0 +1,121 @@
+"""From what a user names to scenarios and strategy classes."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from fclbench.errors import InputError, match
+from fclbench.federation.strategy import Strategy
+from fclbench.spec import plugins
+from fclbench.spec.catalogue import CORE
+from fclbench.spec.scenario import Scenario, find_scenario
+from fclbench.terminal import say
+
+Item = TypeVar("Item")
+ScenarioChoice = str | Path | Iterable[str | Path]
+StrategyChoice = str | Path | type[Strategy] | Iterable[str | Path | type[Strategy]]
+
+
+def choose_scenarios(choice: ScenarioChoice) -> list[Scenario]:
+    chosen: dict[str, Scenario] = {}
+    for name in _each(choice, "scenario", ".toml"):
+        for scenario in _scenarios(str(name)):
+            _add(chosen, "scenarios", scenario.name, scenario)
+    return list(chosen.values())
+
+
+def choose_strategies(choice: StrategyChoice) -> dict[str, type[Strategy]]:
+    chosen: dict[str, type[Strategy]] = {}
+    for item in _each(choice, "strategy", ".py"):
+        for name, strategy in _strategies(item):
+            _add(chosen, "strategies", name, strategy)
+    return chosen
+
+
+def _each(choice: object, kind: str, suffix: str) -> list[object]:
+    if isinstance(choice, str) and not (choice.endswith(suffix) and Path(choice).is_file()):
+        choice = [name.strip() for name in choice.split(",") if name.strip()]
+    items = (
+        list(choice) if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
+    )
+    if not items:
+        raise InputError(f"No {kind} was named. `fclbench list` shows them all.")
+    return items
+
+
+def _add(chosen: dict[str, Item], kind: str, name: str, item: Item) -> None:
+    if chosen.setdefault(name, item) != item:
+        raise InputError(f"Two {kind} are named {name!r}. Rename one.")
+
+
+def _scenarios(name: str) -> Iterator[Scenario]:
+    if name.lower() != "all":
+        yield find_scenario(name)
+        return
+    for each in plugins.names(plugins.SCENARIOS):
+        try:
+            yield find_scenario(each)
+        except plugins.BrokenPluginError as error:
+            say(f"Skipping {each}. {error}")
+
+
+def _strategies(item: object) -> Iterator[tuple[str, type[Strategy]]]:
+    if not isinstance(item, str | Path):
+        strategy = _require_strategy(item, repr(item))
+        yield _registered_name(strategy) or _own_name(strategy.__name__), strategy
+    elif ".py" in str(item).lower():
+        yield from _from_file(str(item))
+    else:
+        yield from _from_catalogue(str(item))
+
+
+def _from_catalogue(name: str) -> Iterator[tuple[str, type[Strategy]]]:
+    installed = plugins.names(plugins.STRATEGIES)
+    name = match("strategy", name, [*installed, "core", "all"])
+    everything = [*CORE, *(each for each in installed if each not in CORE)]
+    for each in {"core": list(CORE), "all": everything}.get(name, [name]):
+        point = plugins.find(plugins.STRATEGIES, "strategy", each)
+        try:
+            yield point.name, _require_strategy(plugins.load(point.value), point.value)
+        except plugins.BrokenPluginError as error:
+            if name != "all":
+                raise
+            say(f"Skipping {each}. {error}")
+
+
+def _from_file(reference: str) -> Iterator[tuple[str, type[Strategy]]]:
+    """A file's one strategy goes by the file's name, and several go by their classes' names."""
+    path = Path(reference).expanduser()
+    module = plugins.load_file(path)
+    own = {
+        each: None
+        for each in vars(module).values()
+        if isinstance(each, type) and issubclass(each, Strategy)
+        if each.__module__ == module.__name__ and not each.__name__.startswith("_")
+    }
+    if not own:
+        raise InputError(
+            f"{path} defines no strategy. Write a subclass of fclbench.Strategy in it."
+        )
+    for strategy in own:
+        yield _own_name(path.stem if len(own) == 1 else strategy.__name__), strategy
+
+
+def _own_name(name: str) -> str:
+    for point in plugins.registered(plugins.STRATEGIES):
+        if point.name == name.lower() and point.module.startswith("fclbench."):
+            raise InputError(f"{name!r} is the name of a built-in strategy. Rename yours.")
+    return name
+
+
+def _registered_name(strategy: type[Strategy]) -> str | None:
+    reference = f"{strategy.__module__}:{strategy.__qualname__}"
+    return next(
+        (p.name for p in plugins.registered(plugins.STRATEGIES) if p.value == reference), None
+    )
+
+
+def _require_strategy(value: object, name: str) -> type[Strategy]:
+    if not (isinstance(value, type) and issubclass(value, Strategy)):
+        raise plugins.BrokenPluginError(f"{name} must be a subclass of fclbench.Strategy.")
+    return value

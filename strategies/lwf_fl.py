@@ -1,0 +1,46 @@
+from torch import Tensor
+
+from fclbench import Batch, Client, Server, Strategy, Weights, hyper, shared
+from fclbench.toolbox import distillation_loss
+
+
+class LearningWithoutForgetting(Strategy):
+    """Keep answering on new images as the last task's model did (Li and Hoiem, 2017).
+
+        loss = CE + λ τ² KL(teacher ‖ student), both softened by τ
+
+    The teacher is the global model at the last task's end. The divergence is summed over the past
+    heads in the task setting, and runs over the old classes in the class setting and over all
+    classes in the domain setting. Only a client that sat out a task has to be sent the teacher.
+
+    Ours: `strength` 1 and `temperature` 2.
+    """
+
+    passes = 1.3
+
+    strength: float = hyper(1.0, "λ, the weight of distillation.", search=(0.03, 30.0))
+    temperature: float = hyper(2.0, "τ, which softens both models' answers.", minimum=0.01)
+
+    teacher: Weights = shared()
+
+    def loss(self, client: Client, batch: Batch) -> Tensor:
+        if not (self.strength and self.teacher):
+            return super().loss(client, batch)
+        new, old = client.model(batch.x), client.frozen(self.teacher)(batch.x)
+        drift = sum(
+            distillation_loss(new[:, head], old[:, head], self.temperature)
+            for head in self.old_heads(client)
+        )
+        return client.cross_entropy(new, batch).mean() + self.strength * drift
+
+    def old_heads(self, client: Client) -> list[Tensor | slice]:
+        match client.settings.setting:
+            case "task":
+                return [client.classes([task]) for task in range(client.task)]
+            case "class":
+                return [client.classes(range(client.task))]
+            case "domain":
+                return [slice(None)]
+
+    def end_task(self, server: Server) -> None:
+        self.teacher = self.weights
