@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from torch import nn
+from torch import Tensor, nn
 from torchvision import models
 
 from fclbench.models import weights
+from fclbench.models.depthwise import DepthwiseConv2d
 from fclbench.models.network import Network
 from fclbench.spec.settings import Settings
 
@@ -19,8 +20,30 @@ def efficientnet_b0(classes: int, settings: Settings) -> Network:
     whole = models.efficientnet_b0(num_classes=classes)
     if settings.pretrained:
         _load_imagenet(whole.features)
+    _speed_up(whole)
     dropout, head = whole.classifier
     return Network(nn.Sequential(*whole.features, whole.avgpool, nn.Flatten(), dropout), head)
+
+
+class _GlobalAverage(nn.Module):
+    """A sum's gradient is a view, where a mean's is written out, and in the wrong layout."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
+
+
+def _speed_up(network: nn.Module) -> None:
+    """Swap layers for ones with the same function and weights, which train faster."""
+    for name, layer in list(network.named_modules()):
+        match layer:
+            case nn.Conv2d(kernel_size=(5, 5)):
+                depthwise = DepthwiseConv2d(layer.groups, size=5, stride=layer.stride[0])
+                depthwise.weight = layer.weight
+                network.set_submodule(name, depthwise)
+            case nn.AdaptiveAvgPool2d():
+                network.set_submodule(name, _GlobalAverage())
+            case nn.SiLU():
+                layer.inplace = False  # In place, it has to copy its input for the backward pass.
 
 
 def _load_imagenet(features: nn.Sequential) -> None:

@@ -21,18 +21,21 @@ class Network(nn.Module):
         """One vector per image: the head's input."""
         if self.training and torch.is_grad_enabled():
             self.images_trained += len(x)
-        features: Tensor
-        if self.training and len(x) == 1:
-            # One image has no batch statistics, so it is normalised with the running ones.
-            with evaluating(layer for layer in self.modules() if isinstance(layer, _BatchNorm)):
-                features = self.body(x)
-        else:
-            features = self.body(x)
+        features: Tensor = self._features_of_one(x) if len(x) == 1 else self.body(x)
         return features
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.head(self.features(x))
         return logits
+
+    def _features_of_one(self, x: Tensor) -> Tensor:
+        """One image may give batch norm one value per channel, so use the running statistics."""
+        norms = [layer for layer in self.body.modules() if isinstance(layer, _BatchNorm)]
+        if not all(norm.track_running_stats for norm in norms):
+            x = torch.cat([x, x])  # Two copies have the statistics of one, and torch takes them.
+        with evaluating(norms):
+            features: Tensor = self.body(x)
+        return features[:1]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """From the `model` setting to a network."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 
@@ -50,8 +51,12 @@ def builder(settings: Settings) -> Builder:
     name = settings.model.strip()
     reference = name if _is_reference(name) else plugins.find(plugins.MODELS, "model", name).value
     function: Builder = plugins.load(reference)
-    if not callable(function):
-        raise InputError(f"The model {name!r} must be a function (classes, settings) -> Network.")
+    try:
+        inspect.signature(function).bind(0, settings)
+    except TypeError:
+        raise InputError(
+            f"The model {name!r} must be a function (classes, settings) -> Network."
+        ) from None
     return function
 
 

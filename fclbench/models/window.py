@@ -6,6 +6,7 @@ from typing import Self
 
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 Pair = int | Sequence[int]
 
@@ -43,15 +44,30 @@ class Window:
 
         That is the input convolved with `g`, each channel of each image on its own.
         """
-        padding = self.pad_before
-        if self.pad_after != padding:
-            x, padding = self._padded(x), (0, 0)
-        images, channels, height, width = x.shape
-        maps = x.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
+        images, channels = x.shape[:2]
+        if g.shape[2:] == (1, 1):  # oneDNN is very slow at depthwise kernels of one weight.
+            sums = self.patches(x).reshape(images, *self.size, channels).movedim(-1, 1) * g
+            return sums[:, :, None]
+        x, padding = self._evenly_padded(x)
+        maps = x.permute(2, 3, 0, 1).reshape(1, *x.shape[2:], -1).permute(0, 3, 1, 2)
         kernels = g.reshape(images * channels, 1, *g.shape[2:])
         sums = F.conv2d(maps, kernels, None, self.dilation, padding, self.stride, len(kernels))
         # A stride that leaves the input's edge unused gives more sums than there are weights.
-        return sums[0, :, None, : self.size[0], : self.size[1]].unflatten(0, (images, channels))
+        rows, columns = self.size
+        return sums[0, :, :rows, :columns].view(images, channels, 1, rows, columns)
+
+    def weight_gradient(self, x: Tensor, g: Tensor) -> Tensor:
+        """The weight gradient of an ungrouped convolution, summed over the images."""
+        x, padding = self._evenly_padded(x)
+        shape = (g.shape[1], x.shape[1], *self.size)
+        gradient: Tensor = conv2d_weight(x, shape, g, self.stride, padding, self.dilation)
+        return gradient
+
+    def _evenly_padded(self, x: Tensor) -> tuple[Tensor, tuple[int, int]]:
+        """An input and a padding that torch's kernels take: the same on opposite sides."""
+        return (
+            (x, self.pad_before) if self.pad_before == self.pad_after else (self._padded(x), (0, 0))
+        )
 
     def _padded(self, x: Tensor) -> Tensor:
         (top, left), (bottom, right) = self.pad_before, self.pad_after
