@@ -1,6 +1,6 @@
 """Per-image gradients of common layers, worked out from their inputs and output gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ of a convolution's weight is in channels-last layout.
 """
 
 # How many numbers a step works on: a processor's cache bounds them, or an accelerator's memory.
-CPU_BLOCK = 2**18
+CPU_BLOCK = 2**19
 ACCELERATOR_BLOCK = 2**26
 
 
@@ -53,20 +53,23 @@ def _conv2d(
     window = Window.of(weight.shape[2:], stride, padding, dilation)
 
     def depthwise_rule(total: Tensor, x: Tensor, g: Tensor) -> None:
-        rows = _rows_per_block(x, x[0].numel())
-        for images, gradients in zip(x.split(rows), g.split(rows), strict=True):
-            total += window.depthwise_gradients(images, gradients).square().sum(0)
+        for images, gradients in _blocks(x, g, numbers_per_image=x[0].numel()):
+            total += window.depthwise_gradients(images, gradients).square_().sum(0)
 
     def dense_rule(total: Tensor, x: Tensor, g: Tensor) -> None:
-        filters = total.permute(0, 2, 3, 1).view(len(total), -1)
-        rows = _rows_per_block(x, g[0, 0].numel() * filters.shape[1])
-        for own, xs, gs in zip(
-            filters.chunk(groups), x.chunk(groups, 1), g.chunk(groups, 1), strict=True
-        ):
-            for images, gradients in zip(xs.split(rows), gs.split(rows), strict=True):
-                _add_products(own, window.patches(images), gradients.flatten(2).mT)
+        for images, gradients in _blocks(x, g, g[0, 0].numel() * total[0].numel()):
+            if len(images) == 1:  # Its patches fill a block, and torch's kernel does without them.
+                gradient = window.weight_gradient(images, gradients)
+                total.addcmul_(gradient, gradient)
+            else:
+                filters = total.permute(0, 2, 3, 1).view(len(total), -1)
+                _add_products(filters, window.patches(images), gradients.flatten(2).mT)
 
-    weight_rule = depthwise_rule if groups == len(weight) == input.shape[1] else dense_rule
+    def grouped_rule(total: Tensor, x: Tensor, g: Tensor) -> None:
+        for group in zip(total.chunk(groups), x.chunk(groups, 1), g.chunk(groups, 1), strict=True):
+            dense_rule(*group)
+
+    weight_rule = depthwise_rule if groups == len(weight) == input.shape[1] else grouped_rule
     return Layer(input, [(weight, weight_rule), (bias, _add_sums)])
 
 
@@ -138,8 +141,7 @@ def _normalisation(
     bias_rule: Rule = _add_sums,
 ) -> Layer:
     def weight_rule(total: Tensor, x: Tensor, g: Tensor) -> None:
-        rows = _rows_per_block(x, x[0].numel())
-        for images, gradients in zip(x.split(rows), g.split(rows), strict=True):
+        for images, gradients in _blocks(x, g, numbers_per_image=x[0].numel()):
             bias_rule(total, images, normalise(images).mul_(gradients))
 
     return Layer(input, [(weight, weight_rule), (bias, bias_rule)])
@@ -150,10 +152,20 @@ def _add_products(total: Tensor, x: Tensor, g: Tensor) -> None:
     if x.shape[1] == 1:  # With no sum over positions, a product's square is that of the squares.
         total.addmm_(g[:, 0].square().T, x[:, 0].square())
         return
-    rows = _rows_per_block(x, len(x) * x.shape[2])
-    for block, gradients in zip(total.split(rows), g.mT.split(rows, 1), strict=True):
-        block += torch.bmm(gradients, x).square_().sum(0)
+    if total.shape[0] >= total.shape[1]:
+        rows = _block_length(x, len(x) * total.shape[1])
+        for block, gs in zip(total.split(rows), g.split(rows, 2), strict=True):
+            block += torch.bmm(gs.mT, x).square_().sum(0)
+    else:  # Cutting the longer side leaves squarer blocks, which multiply faster.
+        columns = _block_length(x, len(x) * total.shape[0])
+        for block, xs in zip(total.split(columns, 1), x.split(columns, 2), strict=True):
+            block += torch.bmm(g.mT, xs).square_().sum(0)
 
 
-def _rows_per_block(like: Tensor, numbers_per_row: int) -> int:
-    return max(1, (CPU_BLOCK if like.is_cpu else ACCELERATOR_BLOCK) // numbers_per_row)
+def _blocks(x: Tensor, g: Tensor, numbers_per_image: int) -> Iterator[tuple[Tensor, Tensor]]:
+    images = _block_length(x, numbers_per_image)
+    return zip(x.split(images), g.split(images), strict=True)
+
+
+def _block_length(like: Tensor, numbers_per_item: int) -> int:
+    return max(1, (CPU_BLOCK if like.is_cpu else ACCELERATOR_BLOCK) // numbers_per_item)

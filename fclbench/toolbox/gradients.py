@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from itertools import compress
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -36,7 +37,7 @@ def mean_squared_gradients(
     or one that is used twice, takes a backward pass per image: as exact, but much slower.
     """
     trainable = {name: each for name, each in model.named_parameters() if each.requires_grad}
-    totals = {parameter: _zeros(parameter) for parameter in trainable.values()}
+    totals: Totals = {parameter: _zeros(parameter) for parameter in trainable.values()}
     count = 0
     with evaluating(model.modules()), torch.enable_grad():
         for batch in batches:
@@ -94,21 +95,34 @@ def _aligned(model: nn.Module, taps: Taps, graph: Graph, losses: Tensor) -> list
     usable = taps.usable(graph, len(losses))
     structure = (graph.operations(), tuple(tap.input.shape[1:] for tap in usable))
     known = _rows_are_images.setdefault(model, {})
-    if structure not in known:
-        leaky = _leaky(taps, usable, losses, parity=0) | _leaky(taps, usable, losses, parity=1)
-        known[structure] = [tap not in leaky for tap in usable]
-    return [tap for tap, aligned in zip(usable, known[structure], strict=True) if aligned]
+    aligned = known.get(structure)
+    if aligned is None:
+        reached, leaky = _probe(taps, usable, losses)
+        aligned = [tap not in leaky for tap in usable]
+        if len(reached) == len(usable):  # A gradient of zero shows nothing about later batches.
+            known[structure] = aligned
+    return list(compress(usable, aligned))
 
 
-def _leaky(taps: Taps, usable: list[Tap], losses: Tensor, parity: int) -> set[Tap]:
-    """The taps in which every other image's loss sends a gradient to the rows in between."""
-    leaks: dict[Tap, Tensor] = {}
+def _probe(taps: Taps, usable: list[Tap], losses: Tensor) -> tuple[set[Tap], set[Tap]]:
+    """Send back the even images' losses, then the odd ones'.
 
-    def look(tap: Tap, gradient: Tensor) -> None:
-        leaks[tap] = gradient[1 - parity :: 2].abs().amax() > 0
+    Returns the taps that a gradient reached, and those where it reached the other images' rows.
+    """
+    reached: set[Tap] = set()
+    leaky: set[Tap] = set()
 
-    taps.backward(losses[parity::2].sum(), usable, look, keep_graph=True)
-    return {tap for tap, leak in leaks.items() if leak}
+    def look(parity: int, tap: Tap, gradient: Tensor) -> None:
+        # Unlike `!= 0`, this does not take a diverged model's NaN for a leak.
+        rows = (gradient.abs().amax(tuple(range(1, gradient.ndim))) > 0).tolist()
+        if any(rows):
+            reached.add(tap)
+        if any(rows[1 - parity :: 2]):
+            leaky.add(tap)
+
+    for parity in (0, 1):
+        taps.backward(losses[parity::2].sum(), usable, partial(look, parity), keep_graph=True)
+    return reached, leaky
 
 
 def _add_each(totals: Totals, losses: Tensor) -> None:

@@ -163,6 +163,7 @@ WITH_RULES = {
     "multiplied": lambda: conv(2 * SIDE, 3, groups=SIDE),
     "depthwise": lambda: conv(SIDE, (3, 2), stride=(2, 3), padding=1, groups=SIDE),
     "depthwise dilated": lambda: conv(SIDE, 3, dilation=(2, 1), padding=2, groups=SIDE),
+    "depthwise to a point": lambda: conv(SIDE, (3, 5), stride=4, padding=(0, 1), groups=SIDE),
     "depthwise same": lambda: conv(SIDE, 2, padding="same", groups=SIDE),
     "batch norm 1d": lambda: nn.Sequential(nn.Flatten(), nn.BatchNorm1d(SIDE**3)),
     "group norm": lambda: nn.GroupNorm(2, SIDE),
@@ -222,6 +223,16 @@ def test_recomputed_activations_match_the_loop():
     check_toy(Toy(lambda toy, x: checkpoint(toy.layer, x, use_reentrant=False)))
 
 
+def test_a_layer_that_had_no_gradient_at_first_is_not_taken_on_trust():
+    batches = batches_of(SIDE, shape=(SIDE, SIDE, SIDE))
+    model = unsettled(headed(WITHOUT_RULES["sequence first"]()), batches[0][0])
+    nn.init.zeros_(model[-1].weight)
+    mean_squared_gradients(model, batches, partial(losses, model))
+    nn.init.normal_(model[-1].weight)
+    found = mean_squared_gradients(model, batches, partial(losses, model))
+    assert_agree(found, image_by_image(model, batches))
+
+
 def test_where_a_layer_mixes_images_each_loss_is_still_squared_alone():
     (batch,) = batches_of(5, shape=(SIDE, SIDE, SIDE))
     norm = nn.BatchNorm2d(6, track_running_stats=False)
@@ -277,13 +288,14 @@ def test_autocast_matches_the_loop_within_its_precision(name):
     assert {each.dtype for each in found.values()} == {torch.float32}
 
 
-def test_a_known_model_reads_nothing_from_the_device_and_repeats_exactly():
+def test_a_known_model_reads_nothing_from_the_device_and_repeats_exactly(monkeypatch):
     batches = image_batches(4, 3, side=16)
     model = built_in("cnn4", batches[0][0])
     first = mean_squared_gradients(model, batches[:1], partial(losses, model))
-    with torch.profiler.profile() as profile:
-        mean_squared_gradients(model, batches[1:], partial(losses, model))
-    assert "aten::_local_scalar_dense" not in {event.name for event in profile.events()}
+    for read in ("item", "tolist", "__bool__"):
+        monkeypatch.setattr(Tensor, read, lambda _: pytest.fail("read from the device"))
+    mean_squared_gradients(model, batches[1:], partial(losses, model))
+    monkeypatch.undo()
     again = mean_squared_gradients(model, batches[:1], partial(losses, model))
     torch.testing.assert_close(again, first, rtol=0, atol=0)
 
