@@ -35,6 +35,9 @@ def run(
 ) -> None:
     """Run strategies on scenarios, and print the leaderboard."""
     numbers, settings = _parse_seeds(seeds), parse_assignments(assignments)
+    from fclbench.spec.scenario import general
+
+    general(settings)  # Refused at once, without the wait for torch.
     from fclbench.studies.run import run as run_grid
 
     try:

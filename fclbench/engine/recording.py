@@ -59,6 +59,7 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
         strategy=spec.strategy,
         seed=spec.seed,
         settings=spec.all_settings,
+        overrides=list(spec.overrides),
         data=Data(
             name=collection.name,
             fingerprint=collection.fingerprint,

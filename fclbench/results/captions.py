@@ -18,8 +18,10 @@ def heading(board: Board) -> list[str]:
     """The title, and then what the figures rest on."""
     data, compared = board.data, _compared(board)
     source = energy_source(compared)
+    changed = {key for row in board.rows for run in row.runs for key in run.overrides}
+    overrides = spelt({key: value for key, value in board.protocol.items() if key in changed})
     lines = [
-        f"{board.scenario}, profile {board.profile}",
+        f"{board.scenario}, profile {board.profile}" + (f", with {overrides}" if overrides else ""),
         f"Data: {data.name}, {data.images:,} images, "
         f"fingerprint {data.fingerprint[:_SHORT_FINGERPRINT]}",
         f"Energy: {source}, on {hardware(compared)}" if source else "Energy: none to compare",

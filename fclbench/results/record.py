@@ -97,6 +97,8 @@ class Summary(Part):
     seed: int
     settings: dict[str, Plain]
     """Every resolved setting; the strategy's own are keyed `STRATEGY.NAME`."""
+    overrides: list[str] = []
+    """The settings, other than the strategy's own, in which the run departs from its profile."""
     data: Data
     accuracy_matrix: list[list[float | None]] = []
     test_sizes: list[int] = []

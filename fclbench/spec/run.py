@@ -20,6 +20,8 @@ class RunSpec(Spec):
     strategy_digest: str
     engine_digest: str
     device_type: str
+    overrides: tuple[str, ...] = ()
+    """The settings in which it departs from its profile. They only label the run."""
 
     @property
     def label(self) -> str:
@@ -37,7 +39,7 @@ class RunSpec(Spec):
 
     def folder(self, out: Path) -> Path:
         """Named by a digest of everything, so no change reuses or overwrites another result."""
-        digest = sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        digest = sha256(self.model_dump_json(exclude={"overrides"}).encode()).hexdigest()[:16]
         names = (
             re.sub(r"[^\w-]", "_", n)[:60] for n in (self.scenario, self.profile, self.strategy)
         )

@@ -1,8 +1,8 @@
 """The settings of a run, which `--set` and scenario files write, with their limits."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from fclbench.spec.values import AnyCase, Real, Spec, Whole
 
@@ -55,3 +55,12 @@ class Settings(Spec):
     """The arithmetic; bfloat16 keeps float32 weights."""
     threads: Whole = Field(default=1, ge=1, le=1_024)
     """Processor threads per client."""
+
+    @model_validator(mode="after")
+    def _is_of_a_workable_size(self) -> Self:
+        tasks = self.tasks or 1
+        if tasks * self.clients > 5_000_000:
+            raise ValueError("tasks × clients may be at most 5,000,000. Lower one of them.")
+        if tasks * self.rounds > 1_000_000:
+            raise ValueError("tasks × rounds may be at most 1,000,000. Lower one of them.")
+        return self

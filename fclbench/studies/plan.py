@@ -45,6 +45,7 @@ class Contest:
     scenario: Scenario
     profile: str
     settings: Settings
+    overrides: tuple[str, ...]
     entrants: list[Entrant]
     seeds: list[int]
 
@@ -67,7 +68,9 @@ def plan(
         _require_known(owners(written), known, f"the scenario {scenario.name} sets it")
         settings = registry.resolve(general(written))
         entrants = list(_entrants(chosen, written, settings, may_skip))
-        contests.append(Contest(scenario, name, settings, entrants, own_seeds))
+        before, after = general(scenario.profiles[name]), general(written)
+        changed = tuple(key for key, value in after if value != getattr(before, key))
+        contests.append(Contest(scenario, name, settings, changed, entrants, own_seeds))
     return contests
 
 
@@ -76,7 +79,7 @@ def jobs(contest: Contest, data_dir: Path | None, out: Path, device: str) -> lis
     data = prepare(contest.scenario.source, contest.settings.image_size, data_dir)
     collection = Collection.open(data)
     tasks = count_tasks(collection, contest.settings)
-    contest = replace(contest, settings=contest.settings.model_copy(update={"tasks": tasks}))
+    contest = replace(contest, settings=general(contest.settings.model_dump() | {"tasks": tasks}))
     registry.fetch_weights(contest.settings)
     return [
         Job(spec, strategy, data, spec.folder(out), device)
@@ -103,6 +106,7 @@ def specs(
                 strategy_digest=digest,
                 engine_digest=engine_digest(),
                 device_type=device.partition(":")[0],
+                overrides=contest.overrides,
             )
             yield spec, entrant.strategy
 
