@@ -43,6 +43,8 @@ class Settings(Spec):
     """Whether the network starts from ImageNet weights."""
     image_size: Whole = Field(default=32, ge=1, le=1_024)
     """The side, in pixels, to which images are resized."""
+    inputs: Whole | None = Field(default=None, ge=1)
+    """The length of a feature vector, which the data decides; None for images."""
     augment: bool = False
     """Whether training images are randomly cropped and flipped."""
     memory: Whole = Field(default=100, ge=0, le=10_000_000)
