@@ -9,6 +9,8 @@ from torch import nn
 from fclbench.federation.weights import Weights
 from fclbench.models.network import Network
 
+_RESET_ON_LOAN = dict.fromkeys(["training", "images_trained"])
+
 
 def tensors_of(model: nn.Module) -> Weights:
     """The parameters and buffers themselves, by name."""
@@ -41,11 +43,17 @@ class Scratch:
         self._first_structure = self._structure()
 
     def _structure(self) -> list[object]:
-        """What changes when a hook swaps a layer or a tensor, or leaves a hook on one."""
-        return [
+        """What changes when a hook swaps a layer, a tensor or an attribute, or leaves a hook."""
+        layers = [
             (
+                *map(id, (vars(m) | _RESET_ON_LOAN).values()),
                 *map(id, chain(m._modules.values(), m._parameters.values(), m._buffers.values())),
-                len(m._forward_pre_hooks) + len(m._forward_hooks) + len(m._backward_hooks),
+                len(m._forward_pre_hooks) + len(m._forward_hooks),
+                len(m._backward_pre_hooks) + len(m._backward_hooks),
             )
             for m in self._modules
         ]
+        is_hooked = any(
+            each._backward_hooks or each._post_accumulate_grad_hooks for each, _ in self._trainable
+        )
+        return [layers, is_hooked]
