@@ -27,7 +27,8 @@ class PlainSGD:
     @torch.no_grad()
     def step(self) -> None:
         gradients = {each: each.grad for each in self._parameters if each.grad is not None}
-        torch._foreach_add_(list(gradients), list(gradients.values()), alpha=-self._lr)
+        if gradients:
+            torch._foreach_add_(list(gradients), list(gradients.values()), alpha=-self._lr)
 
 
 def make_optimizer(parameters: Iterable[Tensor], settings: Settings) -> Optimizer:
