@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from fclbench.results.record import Record as Record
     from fclbench.spec.hyper import hyper as hyper
     from fclbench.spec.settings import Settings as Settings
+    from fclbench.studies.conformance.check import check as check
     from fclbench.studies.run import run as run
 else:
     # Imported on first use, so that commands which need no torch do not wait for it.
@@ -45,6 +46,7 @@ else:
         "results.record": ["Record"],
         "spec.hyper": ["hyper"],
         "spec.settings": ["Settings"],
+        "studies.conformance.check": ["check"],
         "studies.run": ["run"],
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -4,8 +4,11 @@ import sys
 
 import typer
 
+from fclbench.cli.check import check
+from fclbench.cli.compare import compare
 from fclbench.cli.leaderboard import leaderboard
 from fclbench.cli.listing import list_all
+from fclbench.cli.new import new
 from fclbench.cli.run import run
 from fclbench.cli.show import show
 from fclbench.errors import InputError
@@ -22,6 +25,9 @@ app.command()(run)
 app.command("list")(list_all)
 app.command()(show)
 app.command()(leaderboard)
+app.command()(compare)
+app.command()(new)
+app.command()(check)
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ def describe(point: EntryPoint) -> Description:
         entry = _Entry.model_validate_json(path.read_bytes())
         if entry.modified == _modified(list(entry.modified)):
             return entry.description
-    strategy = plugins.load(point.value)
+    strategy = plugins.load_strategy(point)
     entry = _Entry(description=Description.of(strategy), modified=_modified(source_files(strategy)))
     with suppress(OSError), atomically(path) as draft:
         draft.write_text(entry.model_dump_json(), encoding="utf-8")

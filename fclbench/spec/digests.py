@@ -39,6 +39,23 @@ def source_files(definition: Any) -> list[Path]:
     return reader.files
 
 
+def variables(owner: type) -> dict[str, str]:
+    """The values in a class, its bases and their modules, to tell which a run has changed."""
+    spaces: list[Any] = [base for base in owner.__mro__ if _is_authors(base)]
+    spaces += [inspect.getmodule(base) for base in spaces]
+    return {
+        f"{space.__name__}.{name}" if isinstance(space, type) else name: _Reader().describe(value)
+        for space in spaces
+        for name, value in vars(space).items()
+        if not name.startswith("__") and not callable(value) and not isinstance(value, ModuleType)
+    }
+
+
+def _is_authors(base: type) -> bool:
+    module = inspect.getmodule(base)
+    return module is not None and base is not object and not _is_library(module)
+
+
 def _digest(texts: Iterable[str]) -> str:
     return sha256(repr(sorted(texts)).encode()).hexdigest()[:16]
 
@@ -89,23 +106,23 @@ class _Reader:
             return
         for name, value in members.items():
             if value is not None and (callable(value) or not name.startswith("__")):
-                self.texts.append(f"{_qualname(definition)}.{name} = {self._describe(value)}")
+                self.texts.append(f"{_qualname(definition)}.{name} = {self.describe(value)}")
 
-    def _describe(self, value: Any) -> str:
+    def describe(self, value: Any) -> str:
         value = getattr(value, "fget", None) or getattr(value, "__func__", value)
         if isinstance(value, ModuleType):
             if _is_project_code(value, None):
                 self._read_module(value)
             return value.__name__
-        if isinstance(value, type) or inspect.isfunction(value):
+        if inspect.isclass(value) or inspect.isfunction(value):
             module = inspect.getmodule(value)
             if module is None or module.__name__ == "__main__" or _is_project_code(module, None):
                 self.read(value)
             return _qualname(value)
         if isinstance(value, dict):
-            return repr([(repr(key), self._describe(each)) for key, each in value.items()])
+            return repr([(repr(key), self.describe(each)) for key, each in value.items()])
         if isinstance(value, list | tuple):
-            return repr([self._describe(each) for each in value])
+            return repr([self.describe(each) for each in value])
         if isinstance(value, set | frozenset):
             return repr(sorted(map(self._describe, value)))
         if hasattr(value, "tolist"):  # An array's own repr leaves values out.
@@ -113,7 +130,7 @@ class _Reader:
         if " at 0x" not in repr(value):
             return repr(value)
         contents = getattr(value, "__dict__", {}) if self._is_new(value) else {}
-        return self._describe(type(value)) + self._describe(contents)
+        return self.describe(type(value)) + self.describe(contents)
 
 
 def _qualname(definition: Any) -> str:

@@ -4,9 +4,9 @@ import importlib.util
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from hashlib import sha256
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -24,8 +24,14 @@ class BrokenPluginError(InputError):
     """A plugin's own code failed while it was imported."""
 
 
-@cache
 def registered(group: str) -> list[EntryPoint]:
+    # A notebook may install a plugin at any time, which changes a folder on the path.
+    folders = [Path(each) for each in sys.path if each]
+    return _scan(group, tuple(each.stat().st_mtime_ns for each in folders if each.exists()))
+
+
+@lru_cache(maxsize=8)
+def _scan(group: str, _version: Hashable) -> list[EntryPoint]:
     return list(entry_points(group=group))
 
 
@@ -52,6 +58,16 @@ def load(reference: str) -> Any:
     _make_importable(Path.cwd())
     with _blaming(reference):
         return pkgutil.resolve_name(reference)
+
+
+def load_strategy(point: EntryPoint) -> Any:
+    return require_strategy(load(point.value), point.value)
+
+
+def require_strategy(value: object, name: str) -> Any:
+    if not (isinstance(value, type) and issubclass(value, load("fclbench:Strategy"))):
+        raise BrokenPluginError(f"{name} must be a subclass of fclbench.Strategy.")
+    return value
 
 
 def load_file(path: Path) -> ModuleType:

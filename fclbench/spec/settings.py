@@ -1,9 +1,10 @@
 """The settings of a run, which `--set` and scenario files write, with their limits."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from fclbench.errors import unknown
 from fclbench.spec.values import AnyCase, Real, Spec, Whole
 
 Setting = Literal["task", "class", "domain"]
@@ -57,6 +58,14 @@ class Settings(Spec):
     """The arithmetic; bfloat16 keeps float32 weights."""
     threads: Whole = Field(default=1, ge=1, le=1_024)
     """Processor threads per client."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_only_known_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        for key in sorted(values.keys() - cls.model_fields.keys()):
+            refusal = unknown("setting", key, cls.model_fields)
+            raise ValueError(f"{refusal} A strategy's own setting is written STRATEGY.NAME.")
+        return values
 
     @model_validator(mode="after")
     def _is_of_a_workable_size(self) -> Self:

@@ -61,7 +61,7 @@ def _scenarios(name: str) -> Iterator[Scenario]:
 
 def _strategies(item: object) -> Iterator[tuple[str, type[Strategy]]]:
     if not isinstance(item, str | Path):
-        strategy = _require_strategy(item, repr(item))
+        strategy = plugins.require_strategy(item, repr(item))
         yield _registered_name(strategy) or _own_name(strategy.__name__), strategy
     elif ".py" in str(item).lower():
         yield from _from_file(str(item))
@@ -76,7 +76,7 @@ def _from_catalogue(name: str) -> Iterator[tuple[str, type[Strategy]]]:
     for each in {"core": list(CORE), "all": everything}.get(name, [name]):
         point = plugins.find(plugins.STRATEGIES, "strategy", each)
         try:
-            yield point.name, _require_strategy(plugins.load(point.value), point.value)
+            yield point.name, plugins.load_strategy(point)
         except plugins.BrokenPluginError as error:
             if name != "all":
                 raise
@@ -113,9 +113,3 @@ def _registered_name(strategy: type[Strategy]) -> str | None:
     return next(
         (p.name for p in plugins.registered(plugins.STRATEGIES) if p.value == reference), None
     )
-
-
-def _require_strategy(value: object, name: str) -> type[Strategy]:
-    if not (isinstance(value, type) and issubclass(value, Strategy)):
-        raise plugins.BrokenPluginError(f"{name} must be a subclass of fclbench.Strategy.")
-    return value

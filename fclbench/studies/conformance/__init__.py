@@ -1,0 +1,1 @@
+"""`fclbench check`: small runs that show whether a strategy's results can be trusted."""

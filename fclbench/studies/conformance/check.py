@@ -1,0 +1,177 @@
+"""The checks, each with what it says when it fails."""
+
+import inspect
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from loky import ProcessPoolExecutor
+
+from fclbench.backends.transports import ForgetfulTransport
+from fclbench.errors import InputError
+from fclbench.federation.strategy import Strategy
+from fclbench.spec.digests import variables
+from fclbench.spec.hyper import Hyper, declared
+from fclbench.spec.scenario import DEFAULT_PROFILE, find_scenario, flatten, general
+from fclbench.spec.settings import Setting
+from fclbench.studies.conformance.trials import FEDERATION, Outcome, Trial
+from fclbench.studies.conformance.verdict import Finding, Verdict
+from fclbench.studies.selection import choose_strategies
+
+_HARD_FEDERATIONS: dict[str, dict[str, Any]] = {
+    "more clients than images": {"clients": 12, "alpha": 0.01, "max_train": 5},
+    "rounds in which nobody has data": {"clients": 8, "alpha": 0.01, "participation": 0.1},
+    "clients that miss rounds and tasks": {"clients": 4, "alpha": 0.1, "participation": 0.5},
+    "one client": {"clients": 1, "max_train": 9},
+    "one task": {"tasks": 1, "max_train": 24},
+    "no memory": {"memory": 0, "max_train": 12},
+}
+_DECLARE = "Keep all that outlasts a hook in local(), central() or shared() fields."
+
+
+def check(
+    strategy: str | Path | type[Strategy], settings: Mapping[str, Any] | None = None
+) -> Verdict:
+    """Test one strategy on small federations. The verdict is true if it passes, and prints why."""
+    chosen = choose_strategies([strategy])
+    if len(chosen) > 1:
+        raise InputError(f"Check one strategy at a time, not all of {', '.join(chosen)}.")
+    ((name, kind),) = chosen.items()
+    with tempfile.TemporaryDirectory() as folder:
+        trials = _supported(kind, Trial([kind], flatten(settings or {}), Path(folder)))
+        return Verdict(name, list(_findings(kind, strategy, trials)))
+
+
+def _supported(kind: type[Strategy], trial: Trial) -> list[Trial]:
+    """One trial for each setting that it supports. Adam is first, as it rarely diverges."""
+    base = find_scenario(str(FEDERATION)).profiles[DEFAULT_PROFILE]
+    trials: dict[Setting, Trial] = {}
+    for setting in get_args(Setting):
+        for optimizer in ("adam", "sgd"):
+            values = {"setting": setting, "optimizer": optimizer} | trial.settings
+            settings = general(base | values)
+            if (reason := kind.unsupported(settings)) is None:
+                trials.setdefault(settings.setting, replace(trial, settings=values))
+    if not trials:
+        raise InputError(f"The strategy supports none of the check's settings: {reason} Use --set.")
+    # The class setting leads, since most is forgotten there.
+    return sorted(trials.values(), key=lambda each: each.settings["setting"])
+
+
+def _findings(kind: type[Strategy], source: Any, trials: list[Trial]) -> Iterator[Finding]:
+    before = variables(kind)
+    outcomes = [trial.run(trial.settings["setting"]) for trial in trials]
+    for trial, outcome in zip(trials, outcomes, strict=True):
+        yield Finding(
+            f"runs in the {trial.settings['setting']} setting, within the API's rules",
+            outcome if isinstance(outcome, str) else None,
+            "Do as the message says, or have `unsupported` rule this setting out.",
+        )
+    trial, reference = trials[0], outcomes[0]
+    if isinstance(reference, str):
+        return
+    changed = [name for name, value in variables(kind).items() if before.get(name) != value]
+    trial.interrupt("resumed")
+    with ProcessPoolExecutor(max_workers=1) as fresh:
+        # By its name or file, so that whatever happens when it is imported happens again.
+        elsewhere = fresh.submit(_in_a_fresh_process, replace(trial, strategy=[source]))
+        alone = [_differs_from_fedavg(kind, trials, outcomes), _survives_hard_federations(trial)]
+        yield from _repeatability(trial, reference, changed, *elsewhere.result())
+    yield from alone
+
+
+def _in_a_fresh_process(trial: Trial) -> tuple[Outcome, Outcome, Outcome]:
+    return trial.run("resumed"), trial.run("again"), trial.run("spread", workers=2)
+
+
+def _repeatability(
+    trial: Trial,
+    reference: Outcome,
+    changed: list[str],
+    resumed: Outcome,
+    again: Outcome,
+    spread: Outcome,
+) -> Iterator[Finding]:
+    unrepeatable = None if changed else _difference(reference, again, "A second run")
+    yield Finding(
+        "repeats exactly with the same seed",
+        unrepeatable,
+        "Its randomness is unseeded. Draw from client.rng(purpose), server.rng(purpose) or torch's "
+        "global generator, and never from the clock, the system or a generator of your own. "
+        "If it draws nothing, look for state in a cache or a closure.",
+    )
+    if unrepeatable:
+        return  # Every other comparison would fail for the same reason.
+    undeclared = (
+        f"Undeclared state changed during the run: {', '.join(changed)}." if changed else None
+    )
+    forgetful = trial.run("forgetful", ForgetfulTransport)
+    yield Finding(
+        "declares all its state",
+        undeclared or _difference(reference, forgetful, "A run with a new network for each call"),
+        f"{_DECLARE} Keep nothing in globals or on client.model. Draw from client.rng(purpose).",
+    )
+    yield Finding(
+        "gives the same result with any number of workers",
+        _difference(reference, spread, "A run with two workers"),
+        f"{_DECLARE} Clients must not depend on the process or the order in which they run.",
+    )
+    yield Finding(
+        "gives the same result after a resume",
+        _difference(reference, resumed, "A run that was stopped and resumed in a new process"),
+        f"{_DECLARE} Nothing else is in a checkpoint.",
+    )
+
+
+def _difference(reference: Outcome, other: Outcome, what: str) -> str | None:
+    if isinstance(other, str):
+        return f"{what} failed. {other}"
+    return None if _result(other) == _result(reference) else f"{what} gave another result."
+
+
+def _result(outcome: Outcome) -> object:
+    return outcome if isinstance(outcome, str) else (outcome.state_sha256, outcome.accuracy_matrix)
+
+
+def _survives_hard_federations(trial: Trial) -> Finding:
+    claim = "survives hard federations"
+    for name, settings in _HARD_FEDERATIONS.items():
+        if isinstance(outcome := trial.with_settings(**settings).run(name), str):
+            spelt = " ".join(f"--set {key}={value}" for key, value in settings.items())
+            return Finding(
+                claim,
+                f"With {name} ({spelt}): {outcome}",
+                "Allow for a round with no updates, a client with one image or one class, an "
+                "empty memory, and a client that missed rounds or whole tasks.",
+            )
+    return Finding(claim)
+
+
+def _differs_from_fedavg(kind: type[Strategy], trials: list[Trial], own: list[Outcome]) -> Finding:
+    bases = kind.__mro__[: kind.__mro__.index(Strategy)]
+    methods = {n for base in bases for n, each in vars(base).items() if inspect.isfunction(each)}
+    if not methods and not declared(kind, Hyper):
+        return Finding("is FedAvg, and claims no more")
+    claim = "differs from FedAvg"
+    for trial, outcome in zip(trials, own, strict=True):
+        plain = {key: value for key, value in trial.settings.items() if "." not in key}
+        fedavg = Trial([Strategy], plain, trial.folder).run(f"fedavg {plain['setting']}")
+        if "predict" in methods or isinstance(outcome, str) or isinstance(fedavg, str):
+            return Finding(claim)
+        if outcome.model_sha256 != fedavg.model_sha256:
+            return Finding(claim)
+    hooks = [name for name in vars(Strategy) if not name.startswith("_")]
+    typos = [
+        f" Is `{method}` meant to be `{near[0]}`?"
+        for method in sorted(methods.difference(hooks))
+        if (near := get_close_matches(method, hooks, n=1, cutoff=0.75))
+    ]
+    return Finding(
+        claim,
+        "Its final weights are FedAvg's, bit for bit, so the method does nothing." + "".join(typos),
+        "See that its strength is not 0, that its term is not detached or made from copies of the "
+        "weights, and that its hooks are reached. If it acts later, try --set rounds=10.",
+    )

@@ -1,0 +1,157 @@
+"""A change never reuses an old result, never overwrites it, and never shares a mean with it."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import fclbench
+from fclbench.spec import digests
+from support.hub import make_rows, write_split
+from support.runs import TINY
+
+BASE = """
+from fclbench import Strategy
+from factors import FACTOR
+
+class Base(Strategy):
+    def loss(self, client, batch):
+        return FACTOR * 1.0 * super().loss(client, batch)
+"""
+METHOD = """
+from base import Base
+
+class Method(Base):
+    def loss(self, client, batch):
+        return 1.0 * super().loss(client, batch)
+"""
+FILES = {"factors.py": "FACTOR = 1.0", "base.py": BASE, "method.py": METHOD}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+
+def run(strategy, seeds=(0, 1), scenario="digits", settings=TINY, **options):
+    try:
+        return fclbench.run(
+            scenario, strategy, seeds=seeds, settings=settings, workers=1, **options
+        )
+    finally:
+        for name in ("base", "factors"):  # As a new command would import them anew.
+            sys.modules.pop(name, None)
+
+
+def stored():
+    return {path: path.read_bytes() for path in Path("results").rglob("record.json")}
+
+
+def assert_kept_apart(change, rerun):
+    before = stored()
+    change()
+    rerun()
+    after = stored()
+    assert len(after) == len(before) + 1
+    assert before.items() <= after.items()
+    assert 1 in set(fclbench.leaderboard().seeds)
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_strategys_source_its_base_and_what_they_import(file):
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    run("method.py")
+    edited = FILES[file].replace("1.0", "2.0")
+    assert_kept_apart(lambda: Path(file).write_text(edited), lambda: run("method.py", seeds=0))
+    assert list(fclbench.leaderboard().older_runs) == [2]
+
+
+def test_a_moved_file_is_not_run_again(tmp_path):
+    Path("method.py").write_text(BASE.replace("from factors import FACTOR", "FACTOR = 2"))
+    first = run("method.py")
+    Path("elsewhere").mkdir()
+    shutil.move("method.py", "elsewhere")
+    assert run("elsewhere/method.py") == first
+
+
+NOTEBOOK = """
+from fclbench import Strategy
+import torch
+
+SCALE = torch.full((2000,), 1.0)
+
+def weigh(loss, power=1):
+    return 3 * loss**power * SCALE.mean()
+
+class Method(Strategy):
+    offset = 4
+
+    def loss(self, client, batch):
+        return weigh(super().loss(client, batch)) + self.offset * 5
+"""
+
+
+def typed_in(text):
+    namespace = {"__name__": "__main__"}
+    exec(text, namespace)
+    return namespace["Method"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("* 5", "* 6"),
+        ("offset = 4", "offset = 6"),
+        ("3 *", "6 *"),
+        ("power=1", "power=2"),
+        ("\ndef weigh", "SCALE[1000] = 2\ndef weigh"),
+    ],
+)
+def test_a_class_in_a_notebook_and_what_it_uses(old, new):
+    first = run(typed_in(NOTEBOOK))
+    assert run(typed_in(f"unrelated = 1\n\n{NOTEBOOK}")) == first
+    assert_kept_apart(lambda: None, lambda: run(typed_in(NOTEBOOK.replace(old, new)), seeds=0))
+
+
+def test_a_built_in_strategy_covers_its_base_class():
+    from fclbench.strategies.fedcurv import FedCurv
+
+    assert {file.name for file in digests.source_files(FedCurv)} == {"fedcurv.py", "fedcurv_dr.py"}
+
+
+@pytest.mark.parametrize("file", ["engine/loop.py", "data/augment.py", "toolbox/memory.py"])
+def test_the_code_that_trains(file, tmp_path, monkeypatch, request):
+    run("fedavg")
+    copy = shutil.copytree(digests._LIBRARY, tmp_path / "copy")
+    request.addfinalizer(digests.engine_digest.cache_clear)
+
+    def edit():
+        (copy / file).write_text("changed = True")
+        with monkeypatch.context() as patch:
+            patch.setattr(digests, "_LIBRARY", copy)
+            digests.engine_digest.cache_clear()
+            digests.engine_digest()
+
+    assert_kept_apart(edit, lambda: run("fedavg", seeds=0))
+
+
+@pytest.mark.parametrize("change", [{"lr": 0.5}, {"er-fl.strength": 3}, {"epochs": 2}])
+def test_a_setting(change):
+    run("er-fl")
+    assert_kept_apart(lambda: None, lambda: run("er-fl", seeds=0, settings=TINY | change))
+
+
+def test_the_data(tmp_path):
+    Path("art.toml").write_text('model = "mlp"\nimage_size = 8\n[data]\nhub = "museum/art"')
+    folder, rows = tmp_path / "data/museum/art/data", make_rows(classes=6)
+    write_split(folder, "train", rows)
+    options = {"scenario": "art.toml", "data_dir": "data"}
+    run("fedavg", **options)
+    rows[0]["label"] = 1
+    assert_kept_apart(
+        lambda: write_split(folder, "train", rows), lambda: run("fedavg", seeds=0, **options)
+    )

@@ -1,0 +1,77 @@
+"""Each page's examples run, in order, in one empty folder."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fclbench
+from fclbench.spec.settings import Settings
+from support import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("leaderboard/*.md")])
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+def blocks(page):
+    found = BLOCK.findall(page.read_text(encoding="utf-8"))
+    return [(kind, file, text) for kind, file, text in found if file or kind in ("sh", "python")]
+
+
+def run_page(page):
+    outputs = []
+    for kind, file, text in blocks(page):
+        if file:
+            Path(file).write_text(text, encoding="utf-8")
+        elif kind == "python":
+            subprocess.run([sys.executable], input=text, text=True, check=True)
+        else:
+            for line in text.replace("\\\n", "").splitlines():
+                program, _, arguments = line.partition("  #")[0].partition(" ")
+                assert program == "fclbench", f"{page.name}: fence what cannot run as text: {line}"
+                done = cli.fclbench(arguments)
+                assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
+                outputs.append(done.out)
+    return outputs
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page) and page.name != "collection.md"],
+    ids=lambda page: page.name,
+)
+def test_the_examples_run(page):
+    run_page(page)
+    assert list(Path().rglob("record.json"))
+
+
+def test_the_tutorials_strategies_are_short_and_the_first_passes_the_check_too():
+    files = {file: text for _, file, text in blocks(ROOT / "docs/tutorial.md") if file}
+    assert len(files["proximal.py"].splitlines()) <= 15
+    assert len(files["replay.py"].splitlines()) <= 30
+    Path("proximal.py").write_text(files["proximal.py"])
+    assert fclbench.check("proximal.py")
+
+
+def test_every_setting_is_documented():
+    manual = (ROOT / "docs/running.md").read_text(encoding="utf-8")
+    assert [key for key in Settings.model_fields if f"| `{key}` |" not in manual] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
