@@ -124,7 +124,7 @@ class _Reader:
         if isinstance(value, list | tuple):
             return repr([self.describe(each) for each in value])
         if isinstance(value, set | frozenset):
-            return repr(sorted(map(self._describe, value)))
+            return repr(sorted(map(self.describe, value)))
         if hasattr(value, "tolist"):  # An array's own repr leaves values out.
             return repr(value.tolist())
         if " at 0x" not in repr(value):
