@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from fclbench.backends.children import ChildDiedError
 from fclbench.backends.transports import LocalTransport
-from fclbench.engine.failures import describe
+from fclbench.engine.failures import RUN_FAILURES, describe
 from fclbench.engine.job import Job
 from fclbench.engine.loop import Supervisor, train
 from fclbench.engine.recording import bare_record
@@ -34,7 +34,7 @@ def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
             write_record(job.folder, record)
         except ChildDiedError:
             raise
-        except Exception as error:
+        except RUN_FAILURES as error:
             return _write_failure(job, describe(error))
         shutil.rmtree(job.checkpoint, ignore_errors=True)
         return record

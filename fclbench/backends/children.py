@@ -1,35 +1,62 @@
 """Child processes that answer over a pipe and never outlive their parent."""
 
-import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from typing import Any
 
 import cloudpickle
-import torch
+
+from fclbench.engine.failures import RemoteError
 
 
-class ChildDiedError(Exception):
+class ChildDiedError(RemoteError):
     """A process ended without answering, as when the system runs out of memory."""
 
 
-class Child:
-    """Runs `serve(connection, *args)` in another process."""
+class Parent:
+    """A child's end of the pipe. A child whose parent is gone ends, with nothing to record."""
 
-    def __init__(self, serve: Callable[..., None], *args: Any, threads: int) -> None:
-        context, work = _context(threads), _Work(serve, args)
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def send(self, message: object) -> None:
+        _flush_output()  # The parent may end this process as soon as it has the message.
+        try:
+            self._connection.send(message)
+        except OSError:
+            os._exit(1)
+
+    def receive(self) -> Any:
+        try:
+            return self._connection.recv()
+        except (EOFError, OSError):
+            os._exit(1)
+
+
+class Child:
+    """Runs `serve(parent)` in another process."""
+
+    def __init__(self, serve: Callable[[Parent], None], threads: int) -> None:
+        if _can_fork(threads):
+            context: Any = multiprocessing.get_context("fork")
+        else:
+            context, serve = _fresh_context(), partial(_serve_pickled, cloudpickle.dumps(serve))
         self.connection, theirs = multiprocessing.Pipe()
-        self._process = context.Process(target=_main, args=(work, theirs, os.getpid()))
-        # Or what is still buffered would be printed by both processes.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        self._process.start()
-        theirs.close()
+        self._process = context.Process(target=_main, args=(serve, theirs, os.getpid()))
+        # If Ctrl-C makes the owner lose track of this child, the interpreter would wait for it.
+        Finalize(self, _kill, (self._process,), exitpriority=0)
+        _flush_output()  # Or what is still buffered would be printed by both processes.
+        with theirs, _interrupts_blocked():
+            self._process.start()
 
     def send(self, message: object) -> None:
         try:
@@ -45,9 +72,7 @@ class Child:
 
     def end(self) -> None:
         """Safe at any moment, because every file is written whole or not at all."""
-        if self._process.is_alive():
-            os.kill(self._process.pid, signal.SIGKILL)
-        self._process.join()
+        _kill(self._process)
         self.connection.close()
 
     def _death(self) -> ChildDiedError:
@@ -58,38 +83,54 @@ class Child:
         )
 
 
-def _context(threads: int) -> Any:
+def _can_fork(threads: int) -> bool:
+    import torch  # Late, so that a fresh process watches its parent before it waits for torch.
+
     # Forking takes milliseconds and shares torch's memory, but neither an accelerator's driver nor
     # a pool of OpenMP threads survives it.
-    if sys.platform == "linux" and threads == 1 and not torch.accelerator.is_available():
-        return multiprocessing.get_context("fork")
-    from loky.backend import get_context
+    return sys.platform == "linux" and threads == 1 and not torch.accelerator.is_available()
 
-    # Unlike the standard library's "spawn", this does not run the user's script again.
+
+def _fresh_context() -> Any:
+    """Unlike the standard library's "spawn", loky does not run the user's script again."""
+    from loky.backend import get_context, resource_tracker
+
+    # Left to start along with the first child, each of these would unblock Ctrl-C.
+    resource_tracker.ensure_running()
+    multiprocessing.resource_tracker.ensure_running()
     return get_context("loky")
 
 
-class _Work:
-    """Inherited by a fork. For a fresh process, it is pickled with the user's own classes."""
-
-    def __init__(self, serve: Callable[..., None], args: tuple[Any, ...]) -> None:
-        self.serve, self.args = serve, args
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_work, (cloudpickle.dumps((self.serve, self.args)),)
-
-
-def _unpickle_work(data: bytes) -> _Work:
-    return _Work(*cloudpickle.loads(data))
-
-
-def _main(work: _Work, connection: Connection, parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us all, and the parent ends us.
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+@contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """Ctrl-C reaches every process. A child inherits the block, and its parent ends it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        work.serve(connection, *work.args)
-    except (EOFError, ConnectionError):
-        os._exit(1)  # The parent is gone.
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _flush_output() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+
+
+def _kill(process: Any) -> None:
+    if process.is_alive():
+        os.kill(process.pid, signal.SIGKILL)
+        process.join()
+
+
+def _main(serve: Callable[[Parent], None], connection: Connection, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    serve(Parent(connection))
+
+
+def _serve_pickled(serve: bytes, parent: Parent) -> None:
+    """cloudpickle carries the user's own classes, which a fresh process could not import."""
+    cloudpickle.loads(serve)(parent)
 
 
 def _exit_with(parent: int) -> None:

@@ -1,16 +1,15 @@
 """The executor for one machine: a process for each run, and spare workers for its clients."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 
 from filelock import Timeout
 
 from fclbench.backends.attempt import attempt, give_up
-from fclbench.backends.children import Child, ChildDiedError
+from fclbench.backends.children import Child, ChildDiedError, Parent
 from fclbench.engine.failures import describe
 from fclbench.engine.job import Job
 from fclbench.engine.loop import Grant, Supervisor
@@ -56,10 +55,11 @@ class LocalExecutor:
         self._waiting.extend(map(_Run, jobs))
         outcomes = self._in_this_process() if self._workers == 1 else self._in_children()
         try:
-            for run, outcome in outcomes:
-                self._split.close(run)
-                if record := self._settle(run, outcome):
-                    yield run.job, record
+            with self._split.polling():
+                for run, outcome in outcomes:
+                    self._split.close(run)
+                    if record := self._settle(run, outcome):
+                        yield run.job, record
         finally:
             for child in self._running.values():
                 child.end()
@@ -76,7 +76,7 @@ class LocalExecutor:
         if isinstance(outcome, ChildDiedError) and run.deaths < _DEATHS_PER_RUN:
             self._waiting.appendleft(run)
             return None
-        return give_up(run.job, describe(outcome) if isinstance(outcome, OSError) else str(outcome))
+        return give_up(run.job, describe(outcome))
 
     def _in_this_process(self) -> Iterator[tuple[_Run, Record | Exception]]:
         """With one worker there is no child, so a debugger or a profiler sees the whole run."""
@@ -89,13 +89,22 @@ class LocalExecutor:
         while self._waiting or self._running:
             while self._waiting and len(self._running) < self._workers:
                 run = self._waiting.popleft()
-                threads = run.job.spec.settings.threads
-                self._running[run] = Child(_serve, run, self._hardware, threads=threads)
-            ready = wait([child.connection for child in self._running.values()])
+                try:
+                    self._start(run)
+                except Exception as error:  # Such as a strategy that cannot be pickled.
+                    yield run, error
+            connections = [child.connection for child in self._running.values()]
+            ready = wait(connections) if connections else []
             for run in [run for run, child in self._running.items() if child.connection in ready]:
                 if (outcome := self._listen(run)) is not None:
                     self._running.pop(run).end()
                     yield run, outcome
+
+    def _start(self, run: _Run) -> None:
+        # What it takes to set a run up must not be charged to those that are learning.
+        self._split.switch(run, workers=1, is_learning=False)
+        serve = partial(_serve, run, self._hardware)
+        self._running[run] = Child(serve, run.job.spec.settings.threads)
 
     def _listen(self, run: _Run) -> Record | Exception | None:
         child = self._running[run]
@@ -123,13 +132,10 @@ def _outcome(run: _Run, supervisor: Supervisor) -> Record | Exception:
         return error
 
 
-def _serve(connection: Connection, run: _Run, hardware: Hardware) -> None:
+def _serve(run: _Run, hardware: Hardware, parent: Parent) -> None:
     def ask(rounds_done: int, is_learning: bool) -> Grant:
-        connection.send((rounds_done, is_learning))
-        grant: Grant = connection.recv()
+        parent.send((rounds_done, is_learning))
+        grant: Grant = parent.receive()
         return grant
 
-    outcome = _outcome(run, _Link(hardware, ask))
-    # The parent ends this process as soon as it has the outcome.
-    sys.stdout.flush()
-    connection.send(outcome)
+    parent.send(_outcome(run, _Link(hardware, ask)))

@@ -5,10 +5,11 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from multiprocessing.connection import Connection, wait
+from functools import partial
+from multiprocessing.connection import wait
 
-from fclbench.backends.children import Child
-from fclbench.engine.failures import RemoteError, describe
+from fclbench.backends.children import Child, Parent
+from fclbench.engine.failures import RUN_FAILURES, RemoteError, describe
 from fclbench.engine.host import Host
 from fclbench.engine.job import Job
 from fclbench.engine.runtime import training_runtime
@@ -32,10 +33,12 @@ class LocalTransport:
     def carry(self, calls: Sequence[Call], workers: int) -> Iterator[Reply]:
         workers = min(workers, len(calls))
         if workers <= 1:
-            return map(self._host.answer, calls)
+            for call in calls:
+                yield self._host.answer(call)
+            return
         while len(self._workers) < workers:
             self._workers.append(_Worker(self._host.job))
-        return _spread(calls, self._workers[:workers])
+        yield from _spread(calls, self._workers[:workers])
 
     def close(self) -> None:
         for worker in self._workers:
@@ -61,7 +64,7 @@ class ForgetfulTransport:
 
 class _Worker:
     def __init__(self, job: Job) -> None:
-        self.child = Child(_answer_calls, job, threads=job.spec.settings.threads)
+        self.child = Child(partial(_answer_calls, job), job.spec.settings.threads)
         self.cpu_seconds = 0.0
         self._held: dict[str, str] = {}
 
@@ -79,19 +82,19 @@ class _Worker:
         return reply
 
 
-def _answer_calls(connection: Connection, job: Job) -> None:
+def _answer_calls(job: Job, parent: Parent) -> None:
     with training_runtime(job.spec.settings.threads, job.device):
         host, started = Host(job), time.process_time()
         shared: dict[str, Packed] = {}
         while True:
-            call = connection.recv()
+            call = parent.receive()
             shared |= call.shared
             try:
                 reply = host.answer(replace(call, shared=shared))
-            except Exception as error:
-                connection.send(RemoteError(describe(error)))
+            except RUN_FAILURES as error:
+                parent.send(RemoteError(describe(error)))
             else:
-                connection.send((reply, time.process_time() - started))
+                parent.send((reply, time.process_time() - started))
 
 
 def _spread(calls: Sequence[Call], workers: list[_Worker]) -> Iterator[Reply]:

@@ -11,7 +11,7 @@ from fclbench.engine.shelf import Shelf
 from fclbench.federation.packing import Packed
 from fclbench.files import atomically
 
-_WORK_PER_SAVE = 50  # Saving takes at most a fiftieth of the time.
+_WORK_PER_SAVE = 50  # Saving takes about a fiftieth of the time at most.
 
 
 class Checkpoint:
@@ -37,9 +37,10 @@ class Checkpoint:
         text = journal.model_dump_json().encode()
         with atomically(self._path) as draft:
             draft.write_bytes(_checksum(text) + b"\n" + text)
-        self._shelf.keep_only(journal.digests())
         now = time.perf_counter()
         self._due = now + _WORK_PER_SAVE * (now - started)
+        # Not timed: it takes longer the later it comes, so saves would drift ever further apart.
+        self._shelf.keep_only(journal.digests())
 
     def _read(self) -> Journal | None:
         if not self._path.exists():

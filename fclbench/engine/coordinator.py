@@ -12,7 +12,7 @@ import torch
 
 from fclbench.engine.host import SCORE, Host
 from fclbench.engine.journal import Journal
-from fclbench.engine.runtime import globals_preserved, seed_globals
+from fclbench.engine.runtime import isolated, seed_globals
 from fclbench.errors import StrategyError
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Moment
@@ -126,7 +126,7 @@ class Coordinator:
         replies = self._transport.carry(calls, self.workers)
         for call in calls:
             started = time.process_time()
-            with globals_preserved(self._bench.device):
+            with isolated(self._bench.device):
                 reply = next(replies)
             self._accept(entry, call, reply)
             # Carrying a call is no part of learning, and a call in this process is counted once.
@@ -150,13 +150,24 @@ class _Answers(Iterator[Any]):
     """Answers that arrive as they are read, unless the server moves on before it has read them."""
 
     def __init__(self, arriving: Iterator[Any]) -> None:
-        self._arriving, self._kept = arriving, deque[Any]()
+        self._arriving, self._kept = self._watch(arriving), deque[Any]()
+        self._failure: BaseException | None = None
 
     def __next__(self) -> Any:
         return self._kept.popleft() if self._kept else next(self._arriving)
 
     def finish(self) -> None:
+        """Raises a failure again if the server caught it: the later clients have not run."""
         self._kept.extend(self._arriving)
+        if self._failure is not None:
+            raise self._failure
+
+    def _watch(self, arriving: Iterator[Any]) -> Iterator[Any]:
+        try:
+            yield from arriving
+        except BaseException as failure:
+            self._failure = failure
+            raise
 
 
 def _write_log(entry: Round, party: str, log: dict[str, float]) -> None:

@@ -3,38 +3,54 @@
 import traceback
 from pathlib import Path
 
-import torch
-
 from fclbench.errors import StrategyError
 
+RUN_FAILURES = (Exception, SystemExit)
+"""What fails one run and spares the others. A hook's `sys.exit()` must not pass for success."""
+
 _LIBRARY = Path(__file__).parents[1]
-_TORCH = Path(torch.__file__).parent
+_STANDARD = Path(traceback.__file__).parent
+_MOST_FRAMES = 12
 
 
 class RemoteError(Exception):
-    """An error in another process, already described there."""
+    """An error of another process, already described."""
 
 
 def describe(error: BaseException) -> str:
+    # A file's name may hold bytes that are not text, which a record could not store.
+    return _describe(error).encode(errors="backslashreplace").decode()
+
+
+def _describe(error: BaseException) -> str:
     if isinstance(error, RemoteError):
         return str(error)
-    if isinstance(error, OSError) and error.strerror and not _authors_frames(error):
+    if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__  # A generator replaced it, and with it the author's line.
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_standard(f)]
+    # The outermost, because the author's hook may have called deep into some other package.
+    shown = [f for f in frames if not (_is_engines(f) or _is_torchs(f))][:_MOST_FRAMES]
+    if isinstance(error, OSError) and error.strerror and (not shown or _is_engines(frames[-1])):
         place = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror}{place}. Once that is mended, the same command goes on."
-    frames = _authors_frames(error)
     if isinstance(error, StrategyError):
         headline = str(error)
     else:
-        headline = f"{type(error).__name__}: {error}"
-        frames = frames or traceback.extract_tb(error.__traceback__)
-    return "\n".join([headline, "".join(traceback.format_list(frames[-8:]))]).rstrip()
+        headline, shown = f"{type(error).__name__}: {error}", shown or frames[-_MOST_FRAMES:]
+    return "\n".join([headline, "".join(traceback.format_list(shown))]).rstrip()
 
 
-def _authors_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    return [f for f in traceback.extract_tb(error.__traceback__) if _is_authors(Path(f.filename))]
+def _is_standard(frame: traceback.FrameSummary) -> bool:
+    file = Path(frame.filename)
+    return _STANDARD in file.parents[:2] and file.parent.name != "site-packages"
 
 
-def _is_authors(file: Path) -> bool:
-    if _LIBRARY in file.parents:
-        return file.parent.name == "strategies"
-    return _TORCH not in file.parents and Path(traceback.__file__).parent not in file.parents[:2]
+def _is_engines(frame: traceback.FrameSummary) -> bool:
+    file = Path(frame.filename)
+    return _LIBRARY in file.parents and file.parent.name != "strategies"
+
+
+def _is_torchs(frame: traceback.FrameSummary) -> bool:
+    import torch  # Late, because a fresh worker imports this before it watches its parent.
+
+    return Path(torch.__file__).parent in Path(frame.filename).parents

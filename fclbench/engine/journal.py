@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from fclbench.federation.transport import Version
 from fclbench.measure.energy import Charge
+from fclbench.measure.meter import Hardware
 from fclbench.measure.traffic import Traffic
 from fclbench.results.record import Round
 
@@ -20,6 +21,7 @@ class Journal(BaseModel):
     """The fields that the last scoring used."""
 
     traffic: Traffic = Traffic()
+    hardware: Hardware | None = None
     charge: Charge = Charge()
     seconds: float = 0.0
     cpu_seconds: float = 0.0

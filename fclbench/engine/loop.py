@@ -43,6 +43,9 @@ def train(job: Job, connect: Callable[[Host], Transport], supervisor: Supervisor
         host = Host(job)
         checkpoint = Checkpoint(job.checkpoint, host.shelf)
         journal = checkpoint.restore()
+        if journal.hardware not in (None, supervisor.hardware):
+            journal.charge += Charge(disturbed=True)  # Costs from two machines compare with none.
+        journal.hardware = supervisor.hardware
         with closing(connect(host)) as transport:
             loop = _Loop(host, transport, journal, supervisor)
             try:

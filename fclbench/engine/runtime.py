@@ -5,7 +5,7 @@ import os
 import platform
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -17,14 +17,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def training_runtime(threads: int, device: str) -> Iterator[None]:
     """Set the process up for a run, and give the caller's threads and random state back after."""
     _keep_freed_memory()
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
     own_threads = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         with (
-            globals_preserved(torch.device(device)),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-            torch.enable_grad(),
+            isolated(torch.device(device)),
+            _repeatable_cuda() if device.startswith("cuda") else nullcontext(),
         ):
             yield
     finally:
@@ -32,13 +30,18 @@ def training_runtime(threads: int, device: str) -> Iterator[None]:
 
 
 @contextmanager
-def globals_preserved(device: torch.device) -> Iterator[None]:
-    """Give the global generators back as they were: a call in this process must not move them."""
+def isolated(device: torch.device) -> Iterator[None]:
+    """As in a process of its own: in torch's default modes, and moving no caller's generator."""
     python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
     module = torch.get_device_module(device)
     accelerator = None if device.type == "cpu" else module.get_rng_state(device)
     try:
-        yield
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
+            yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
@@ -57,8 +60,22 @@ def seed_globals(seed: int, device: torch.device) -> None:
         torch.manual_seed(seed)
 
 
+@contextmanager
+def _repeatable_cuda() -> Iterator[None]:
+    """An operation that has no repeatable kernel still runs, with torch's warning."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
+    own_mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("warn")
+    try:
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(own_mode)
+
+
 def _keep_freed_memory() -> None:
     """By default glibc returns each step's activations to the kernel, and faults them in again."""
     if platform.libc_ver()[0] == "glibc":
         for threshold in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
-            ctypes.CDLL(None).mallopt(threshold, 2**30)
+            if not ctypes.CDLL(None).mallopt(threshold, 2**30):
+                ctypes.CDLL(None).mallopt(threshold, 2**25)  # The most that older versions take.

@@ -31,4 +31,4 @@ class Shelf:
     def keep_only(self, digests: Container[str]) -> None:
         for path in self._folder.glob("*"):
             if path.name not in digests:
-                path.unlink()
+                path.unlink(missing_ok=True)  # A killed command's worker may still rename a draft.

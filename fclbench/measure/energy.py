@@ -1,10 +1,15 @@
 """Splitting one meter among the runs that go on side by side, and a run's total."""
 
-from collections.abc import Hashable
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from fclbench.measure.meter import JOULES_PER_KWH, Hardware, Meter
 from fclbench.results.record import Energy, EnergySource
+
+# A processor's counter can wrap every few minutes, and a second wrap would go unseen.
+_SECONDS_BETWEEN_POLLS = 15.0
 
 
 @dataclass(frozen=True)
@@ -39,25 +44,48 @@ class EnergySplit:
     def __init__(self, meter: Meter | None) -> None:
         self._meter = meter
         self._accounts: dict[Hashable, _Account] = {}
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def polling(self) -> Iterator[None]:
+        """Keep reading the meter meanwhile, however long a round takes."""
+        over = threading.Event()
+        if self._meter is not None:
+            threading.Thread(target=self._poll, args=(over,), daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
 
     def switch(self, run: Hashable, workers: int, is_learning: bool) -> Charge:
         """Note what the run does from now on, and return its charge since the last switch."""
-        charge = self.close(run)
-        self._accounts[run] = _Account(workers, is_learning)
+        with self._lock:
+            charge = self.close(run)
+            self._accounts[run] = _Account(workers, is_learning)
         return charge
 
     def close(self, run: Hashable) -> Charge:
-        if self._meter is not None:
-            self._split(self._meter.read(), self._meter.was_disturbed())
-        account = self._accounts.pop(run, None)
+        with self._lock:
+            self._split_reading()
+            account = self._accounts.pop(run, None)
         return account.charge if account else Charge()
 
-    def _split(self, joules: float, disturbed: bool) -> None:
+    def _poll(self, over: threading.Event) -> None:
+        while not over.wait(_SECONDS_BETWEEN_POLLS):
+            with self._lock:
+                self._split_reading()
+
+    def _split_reading(self) -> None:
+        if self._meter is None:
+            return
+        joules, disturbed = self._meter.read(), self._meter.was_disturbed()
         workers = sum(account.workers for account in self._accounts.values())
         for account in self._accounts.values():
+            # A disturbance is noticed late, so one seen while scoring may have been there before.
+            account.charge += Charge(disturbed=disturbed)
             if account.is_learning:
                 share = joules * account.workers / workers
-                account.charge += Charge(share, len(self._accounts) > 1, disturbed)
+                account.charge += Charge(share, shared=len(self._accounts) > 1)
 
 
 def total(hardware: Hardware, charge: Charge, cpu_seconds: float) -> tuple[float, Energy]:
