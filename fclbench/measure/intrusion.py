@@ -13,11 +13,15 @@ class Intrusion:
     def __init__(self, cpu: bool, gpu_id: str | None) -> None:
         self._cpu, self._gpu_id = cpu, gpu_id
         self._when, self._foreign_seconds = time.monotonic(), _foreign_cpu_seconds()
+        self._seen = False
 
     def happened(self) -> bool:
-        now = time.monotonic()
-        if now - self._when < _SECONDS_BETWEEN_LOOKS:
-            return False
+        """The last look's verdict holds until the next, so that short runs are marked too."""
+        if (now := time.monotonic()) - self._when >= _SECONDS_BETWEEN_LOOKS:
+            self._seen = self._look(now)
+        return self._seen
+
+    def _look(self, now: float) -> bool:
         foreign_seconds = _foreign_cpu_seconds()
         cores = (foreign_seconds - self._foreign_seconds) / (now - self._when)
         self._when, self._foreign_seconds = now, foreign_seconds
@@ -28,9 +32,15 @@ class Intrusion:
             return False
         import pynvml
 
-        handle = pynvml.nvmlDeviceGetHandleByUUID(self._gpu_id)
-        # Counted, not matched, because inside a container the driver reports the host's ids.
-        return len(pynvml.nvmlDeviceGetComputeRunningProcesses(handle)) > len(_our_processes())
+        ours = {process.pid for process in _our_processes()}
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByUUID(self._gpu_id)
+            users = [each.pid for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)]
+        except pynvml.NVMLError:
+            return False  # Not every driver tells.
+        if ours.isdisjoint(users):  # Inside a container it gives the host's ids, so only count.
+            return len(users) > len(ours)
+        return not ours.issuperset(users)
 
 
 def _our_processes() -> list[psutil.Process]:

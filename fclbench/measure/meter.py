@@ -1,13 +1,15 @@
 """The machine's energy meters, and CodeCarbon's model for a processor that has none."""
 
 import logging
+import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol
 
 import torch
 
+from fclbench.errors import InputError
 from fclbench.measure.intrusion import Intrusion
 
 JOULES_PER_KWH = 3.6e6
@@ -21,7 +23,7 @@ class Meter(Protocol):
         """The joules used since the last reading."""
 
     def was_disturbed(self) -> bool:
-        """Whether another program has used the metered device since the last time of asking."""
+        """Whether another program has lately used the metered device."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Hardware:
     name: str
     joules_per_cpu_second: float | None
     """None where the processor has a meter."""
-    co2_kg_per_kwh: float
+    co2_kg_per_kwh: float = field(compare=False)
     is_metered: bool
 
 
@@ -49,30 +51,53 @@ class CodeCarbonMeter:
 
 def detect(device: str) -> tuple[Hardware, Meter | None]:
     """What a run on this device draws its energy from."""
-    from codecarbon.core.units import Energy
-    from codecarbon.external.hardware import CPU, GPU
+    from codecarbon.external.hardware import CPU
 
     gpu = torch.cuda.get_device_properties(device) if device.startswith("cuda") else None
     gpu_id = f"GPU-{gpu.uuid}" if gpu else None
-    tracker = _tracker(gpu_id)
-    found = tracker.get_detected_hardware()
+    tracker = _tracker()
+    model = tracker.get_detected_hardware()["cpu_model"]
+    threads = os.cpu_count() or 1  # CodeCarbon's own count is a Slurm job's share of them.
     cpus = [each for each in tracker._hardware if isinstance(each, CPU)]
     cpu_meters = [cpu for cpu in cpus if cpu._mode in _COUNTER_MODES]
-    gpu_meters = [each for each in tracker._hardware if gpu and isinstance(each, GPU)]
+    gpu_meters = _gpu_meters(gpu_id) if gpu_id else []
     meters = [*cpu_meters, *gpu_meters]
 
-    tracker._ensure_emissions_engine()
-    place = tracker._get_geo_metadata()
     accelerator = f", {gpu.name}" if gpu else ", MPS" if device == "mps" else ""
     hardware = Hardware(
-        name=f"{found['cpu_model']} ({found['cpu_count']} threads){accelerator}",
-        joules_per_cpu_second=None if cpu_meters else _watts(cpus) / found["cpu_count"],
-        co2_kg_per_kwh=round(tracker._emissions.get_private_infra_emissions(Energy(1), place), 6),
+        name=f"{model} ({threads} threads){accelerator}",
+        joules_per_cpu_second=None if cpu_meters else _watts(cpus) / threads,
+        co2_kg_per_kwh=_carbon_intensity(tracker),
         is_metered=bool(meters),
     )
     if not meters:
         return hardware, None
-    return hardware, CodeCarbonMeter(meters, Intrusion(cpu=bool(cpu_meters), gpu_id=gpu_id))
+    intrusion = Intrusion(cpu=bool(cpu_meters), gpu_id=gpu_id if gpu_meters else None)
+    return hardware, CodeCarbonMeter(meters, intrusion)
+
+
+def _gpu_meters(gpu_id: str) -> list[Any]:
+    """None for a device that the driver does not list, such as a slice of one."""
+    from codecarbon.core.gpu import AllGPUDevices
+    from codecarbon.external.hardware import GPU
+
+    # Given the id itself, CodeCarbon strips its first letter, matches nothing and reads zero.
+    listed = AllGPUDevices().get_gpu_static_info()
+    return [GPU([each["gpu_index"]]) for each in listed if each["uuid"] == gpu_id]
+
+
+def _carbon_intensity(tracker: Any) -> float:
+    from codecarbon.core.units import Energy
+    from codecarbon.input import DataSource
+
+    tracker._ensure_emissions_engine()
+    place = tracker._get_geo_metadata()
+    if place.country_iso_code not in (None, *DataSource().get_global_energy_mix_data()):
+        raise InputError(
+            f"CodeCarbon knows no country {place.country_iso_code!r}. "
+            "Set CODECARBON_COUNTRY_ISO_CODE to three letters, such as DEU."
+        )
+    return round(float(tracker._emissions.get_private_infra_emissions(Energy(1), place)), 6)
 
 
 def _watts(cpus: list[Any]) -> float:
@@ -82,7 +107,7 @@ def _watts(cpus: list[Any]) -> float:
 
 
 @cache
-def _tracker(gpu_id: str | None) -> Any:
+def _tracker() -> Any:
     """Never started: it finds the meters, which one process then reads for all its runs."""
     from codecarbon import OfflineEmissionsTracker
 
@@ -92,6 +117,6 @@ def _tracker(gpu_id: str | None) -> Any:
         emissions_endpoint=False,
         electricitymaps_api_token="",
         use_national_grid_eso_api=False,
-        gpu_ids=[gpu_id] if gpu_id else None,
+        allow_multiple_runs=True,
         log_level="critical",
     )
