@@ -28,6 +28,11 @@ def crop_and_flip(pixels: Tensor, rng: torch.Generator) -> Tensor:
     return strips.gather(2, values.view(count, 1, -1).expand(-1, side, -1)).view(pixels.shape)
 
 
+def as_inputs(pixels: Tensor, dtype: torch.dtype) -> Tensor:
+    """What a network takes: images normalised, and N×D feature vectors as they are."""
+    return pixels.to(dtype, copy=True) if pixels.ndim == 2 else normalise(pixels, dtype)
+
+
 def normalise(pixels: Tensor, dtype: torch.dtype) -> Tensor:
     """N×S×S×3 bytes as N×3×S×S standardised floats, laid out channels-last."""
     scale, offset = _row_constants(pixels.shape[2], dtype, pixels.device)

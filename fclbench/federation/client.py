@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fclbench.data.augment import crop_and_flip, normalise
+from fclbench.data.augment import as_inputs, crop_and_flip
 from fclbench.federation.images import Batch, Images
 from fclbench.federation.party import Moment, Party, Workbench
 from fclbench.federation.weights import Weights
@@ -61,7 +61,7 @@ class Client(Party):
         pixels = images.pixels
         if rng is not None and self.settings.augment:
             pixels = crop_and_flip(pixels, rng)
-        x = normalise(pixels, self._bench.pristine.head.weight.dtype)
+        x = as_inputs(pixels, self._bench.pristine.head.weight.dtype)
         return Batch(x=x, y=images.y, task=images.task, index=images.index)
 
     @property

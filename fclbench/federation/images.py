@@ -38,9 +38,9 @@ class Rows(Struct):
 
 class Images(Rows):
     pixels: Tensor = field(default_factory=_empty)
-    """N×S×S×3 bytes, never augmented."""
+    """N×S×S×3 bytes, never augmented; or N×D feature vectors."""
 
 
 class Batch(Rows):
     x: Tensor = field(default_factory=_empty)
-    """N×3×S×S normalised floats."""
+    """N×3×S×S normalised floats, or N×D feature vectors."""

@@ -15,10 +15,10 @@ _PLAIN_BLOCK = ("conv_dw", "bn1", *_EXCITATION, "conv_pw", "bn2")
 _EXPANDING_BLOCK = ("conv_pw", "bn1", "conv_dw", "bn2", *_EXCITATION, "conv_pwl", "bn3")
 
 
-def efficientnet_b0(classes: int, settings: Settings) -> Network:
+def efficientnet_b0(classes: int, settings: Settings, *, blank: bool = False) -> Network:
     """torchvision's network, with its dropout and stochastic depth."""
     whole = models.efficientnet_b0(num_classes=classes)
-    if settings.pretrained:
+    if settings.pretrained and not blank:
         _load_imagenet(whole.features)
     _speed_up(whole)
     dropout, head = whole.classifier

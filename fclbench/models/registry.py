@@ -60,10 +60,14 @@ def builder(settings: Settings) -> Builder:
     return function
 
 
-def build(settings: Settings, classes: int) -> Network:
-    """A new network on the CPU. Its random weights come from torch's global generator."""
+def build(settings: Settings, classes: int, *, blank: bool = False) -> Network:
+    """A new network on the CPU. Its random weights come from torch's global generator.
+
+    A `blank` one is to be overwritten, so no pretrained weights are fetched for it.
+    """
     settings = resolve(settings)
-    network = builder(settings)(classes, settings)
+    options = {"blank": blank} if settings.model in _WEIGHTS else {}
+    network = builder(settings)(classes, settings, **options)
     if not isinstance(network, Network):
         raise InputError(
             f"The model {settings.model!r} returned a {type(network).__name__}. "
@@ -76,6 +80,10 @@ def build(settings: Settings, classes: int) -> Network:
         )
     nn.utils.convert_conv2d_weight_memory_format(network, torch.channels_last)
     return network
+
+
+def weight_type(settings: Settings) -> torch.dtype:
+    return torch.float64 if settings.precision == "float64" else torch.float32
 
 
 def _is_reference(name: str) -> bool:

@@ -10,14 +10,14 @@ from fclbench.spec.settings import Settings
 LARGEST_SMALL_IMAGE = 64
 
 
-def resnet18(classes: int, settings: Settings) -> Network:
+def resnet18(classes: int, settings: Settings, *, blank: bool = False) -> Network:
     """torchvision's network. From scratch on small images, its stem keeps their resolution."""
     body = models.resnet18(num_classes=classes)
     head, body.fc = body.fc, nn.Identity()
-    if settings.pretrained:
+    if settings.pretrained and not blank:
         tensors = weights.load(weights.RESNET18)
         body.load_state_dict({key: tensors[key] for key in body.state_dict()})
-    elif settings.image_size <= LARGEST_SMALL_IMAGE:
+    if not settings.pretrained and settings.image_size <= LARGEST_SMALL_IMAGE:
         body.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
         body.maxpool = nn.Identity()
     return Network(body, head)

@@ -9,11 +9,11 @@ from fclbench.spec.settings import Settings
 
 
 def mlp(classes: int, settings: Settings) -> Network:
-    """Two hidden layers on the raw pixels."""
+    """Two hidden layers on the raw pixels, or on feature vectors."""
     width = 128
     body = nn.Sequential(
         nn.Flatten(),
-        nn.Linear(3 * settings.image_size**2, width),
+        nn.Linear(settings.inputs or 3 * settings.image_size**2, width),
         nn.ReLU(inplace=True),
         nn.Linear(width, width),
         nn.ReLU(inplace=True),
