@@ -24,6 +24,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 def match(kind: str, name: str, known: Iterable[str]) -> str:
     """The one of `known` that `name` spells, in any letter case."""
     choices = list(known)
+    if name in choices:
+        return name
     for choice in choices:
         if choice.casefold() == name.strip().casefold():
             return choice

@@ -20,6 +20,9 @@ def leaderboard(
     format: Annotated[
         str, typer.Option("--format", metavar="FORMAT", help="table, markdown, csv, json or latex.")
     ] = "table",
+    by: Annotated[
+        str | None, typer.Option(metavar="PART", help="Accuracy by task, client or class.")
+    ] = None,
 ) -> None:
     """Rank the strategies of finished runs."""
     # Imported here, so that --help does not wait for pandas.
@@ -27,4 +30,4 @@ def leaderboard(
     from fclbench.results.store import find_summaries
     from fclbench.results.tables import render
 
-    print(render(boards(find_summaries(folders or [DEFAULT_FOLDER])), columns, format))
+    print(render(boards(find_summaries(folders or [DEFAULT_FOLDER])), columns, format, by))

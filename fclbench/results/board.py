@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from fclbench.errors import match
+from fclbench.results.breakdown import PARTS, breakdown
 from fclbench.results.columns import METRICS, chosen_metrics
 from fclbench.results.costs import energy_source, hardware, withhold_unlike_costs
 from fclbench.results.differences import differences
@@ -73,10 +75,23 @@ def _board(runs: list[Summary], differs: dict[str, Plain]) -> Board:
     )
 
 
-def tidy(boards: Iterable[Board], columns: Sequence[str] | None = None) -> list[dict[str, object]]:
-    """Every row with its board's identity, and unrounded figures: all of them by default."""
+def tidy(
+    boards: Iterable[Board], columns: Sequence[str] | None = None, by: str | None = None
+) -> list[dict[str, object]]:
+    """Every row with its board's identity, and unrounded figures: all of them by default.
+
+    With `by`, a row is repeated for each task, client or class, with the accuracy on that.
+    """
     metrics = chosen_metrics(columns, METRICS)
-    return [_tidy_row(board, row, metrics) for board in boards for row in board.rows]
+    rows = [(row, _tidy_row(board, row, metrics)) for board in boards for row in board.rows]
+    if by is None:
+        return [line for _, line in rows]
+    by = match("breakdown", by, PARTS)
+    return [
+        line | {by: name, f"{by}_accuracy": mean, f"{by}_accuracy_std": std}
+        for row, line in rows
+        for name, (mean, std) in breakdown(row, by)
+    ]
 
 
 def _tidy_row(board: Board, row: Row, metrics: list[str]) -> dict[str, object]:
@@ -107,9 +122,11 @@ def _tidy_row(board: Board, row: Row, metrics: list[str]) -> dict[str, object]:
     }
 
 
-def frame(boards: Iterable[Board], columns: Sequence[str] | None = None) -> pd.DataFrame:
+def frame(
+    boards: Iterable[Board], columns: Sequence[str] | None = None, by: str | None = None
+) -> pd.DataFrame:
     """The tidy rows. Settings are JSON text, so that one can group by them."""
-    table = pd.DataFrame(tidy(boards, columns))
+    table = pd.DataFrame(tidy(boards, columns, by))
     if table.empty:
         return table
     for name in ("settings", "protocol"):
@@ -119,7 +136,7 @@ def frame(boards: Iterable[Board], columns: Sequence[str] | None = None) -> pd.D
 
 
 def leaderboard(
-    *folders: Folder | Iterable[Folder], columns: Sequence[str] | None = None
+    *folders: Folder | Iterable[Folder], columns: Sequence[str] | None = None, by: str | None = None
 ) -> pd.DataFrame:
     """The boards of all records under the folders (by default `results`), one row a line."""
     paths = [
@@ -127,4 +144,4 @@ def leaderboard(
         for given in folders
         for folder in ([given] if isinstance(given, str | PathLike) else given)
     ]
-    return frame(boards(find_summaries(paths or [DEFAULT_FOLDER])), columns)
+    return frame(boards(find_summaries(paths or [DEFAULT_FOLDER])), columns, by)

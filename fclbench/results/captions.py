@@ -26,6 +26,10 @@ def heading(board: Board) -> list[str]:
         f"fingerprint {data.fingerprint[:_SHORT_FINGERPRINT]}",
         f"Energy: {source}, on {hardware(compared)}" if source else "Energy: none to compare",
     ]
+    if data.has_task_column:
+        lines.append(f"Tasks: {_listed(data.task_names)}")
+    if data.client_names:
+        lines.append(f"Clients: {_listed(data.client_names)}")
     if board.differs:
         differs = dict(board.differs)
         if "data" in differs:
@@ -66,5 +70,9 @@ def _compared(board: Board) -> list[Row]:
 
 
 def _named(rows: list[Row]) -> str:
-    names = ", ".join(row.label for row in rows[:_MOST_NAMED])
-    return f"{names} and {len(rows) - _MOST_NAMED:,} more" if len(rows) > _MOST_NAMED else names
+    return _listed([row.label for row in rows])
+
+
+def _listed(names: list[str]) -> str:
+    first, rest = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
+    return f"{first} and {rest:,} more" if rest > 0 else first

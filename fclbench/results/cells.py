@@ -1,10 +1,11 @@
 """A board's figures as text for people, column by column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import floor, log10
 from typing import NamedTuple
 
 from fclbench.results.board import Board
+from fclbench.results.breakdown import breakdown
 from fclbench.results.captions import PERSONAL_MARK
 from fclbench.results.columns import FRACTIONS
 from fclbench.results.rows import Estimate, Row
@@ -40,12 +41,13 @@ class Scale(NamedTuple):
 PERCENT = Scale("%", exponent=-2, decimals=1)
 
 
-def columns_of(board: Board, metrics: Sequence[str]) -> list[Column]:
-    """Rank, strategy, the metrics and the number of seeds."""
+def columns_of(board: Board, metrics: Sequence[str], by: str | None) -> list[Column]:
+    """Rank, strategy, the metrics, any breakdown of the accuracy, and the number of seeds."""
     return [
         Column("rank", [str(row.rank or UNDEFINED) for row in board.rows]),
         Column("strategy", [_label(row) for row in board.rows], align="left"),
         *(_figures(board.rows, metric) for metric in metrics),
+        *(_breakdown(board.rows, by) if by else []),
         Column("seeds", [str(len(row.runs)) for row in board.rows]),
     ]
 
@@ -64,6 +66,12 @@ def _figures(rows: list[Row], metric: str) -> Column:
         for row, estimate in zip(rows, estimates, strict=True)
     ]
     return Column("kWh" if metric == "kwh" else metric, cells, scale.unit)
+
+
+def _breakdown(rows: list[Row], by: str) -> Iterator[Column]:
+    for part in zip(*(breakdown(row, by) for row in rows), strict=True):
+        names, estimates = zip(*part, strict=True)
+        yield Column(printable(names[0]), list(map(PERCENT.written, estimates)), PERCENT.unit)
 
 
 def _scale(estimates: list[Estimate]) -> Scale:

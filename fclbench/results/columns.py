@@ -7,7 +7,15 @@ from fclbench.results.record import Metrics
 
 METRICS = tuple(Metrics.model_fields)
 HEADLINE = ("accuracy", "forgetting", "disparity", "kwh")
-FRACTIONS = ("accuracy", "average_accuracy", "bwt", "forgetting", "disparity", "worst_client")
+FRACTIONS = (
+    "accuracy",
+    "average_accuracy",
+    "balanced_accuracy",
+    "bwt",
+    "forgetting",
+    "disparity",
+    "worst_client",
+)
 # These depend on the machine, unlike bytes and images.
 COSTS = ("kwh", "co2_kg", "seconds", "cpu_seconds")
 

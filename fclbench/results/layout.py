@@ -16,11 +16,13 @@ WIDTH = 80
 
 _GAP = 2  # what tabulate leaves between columns
 _NARROWEST_LABEL = 12
+_WIDEST_NAME = 20
 
 
-def terminal_table(board: Board, metrics: Sequence[str]) -> str:
+def terminal_table(board: Board, metrics: Sequence[str], by: str | None) -> str:
     """Long labels wrap, and the columns that do not fit go on in a table below."""
-    rank, strategy, *figures = columns_of(board, metrics)
+    rank, strategy, *figures = columns_of(board, metrics, by)
+    figures = [each._replace(name=_wrapped(each.name, _WIDEST_NAME)) for each in figures]
     room = WIDTH - _width(rank) - _GAP
     tables = [
         _table([rank, _narrowed(strategy, room - _span(panel)), *panel])

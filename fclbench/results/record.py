@@ -21,7 +21,11 @@ class Data(Part):
     images: int
     """How many images the fingerprint covers, before `tasks` and `max_train` cut them."""
     task_names: list[str]
+    has_task_column: bool = False
+    """Whether the tasks' names come from the data, and not from their classes."""
     class_names: list[str]
+    client_names: list[str] | None = None
+    """None where the clients were drawn."""
     train_sizes: list[int]
     """Training images per task."""
     client_sizes: list[list[int]]
@@ -33,6 +37,7 @@ class Metrics(Part):
 
     accuracy: float | None = None
     average_accuracy: float | None = None
+    balanced_accuracy: float | None = None
     bwt: float | None = None
     forgetting: float | None = None
     disparity: float | None = None
@@ -103,6 +108,7 @@ class Summary(Part):
     accuracy_matrix: list[list[float | None]] = []
     test_sizes: list[int] = []
     client_accuracy: list[float | None] = []
+    class_accuracy: list[float | None] = []
     personal: bool = False
     """Whether clients were scored with models of their own."""
     metrics: Metrics = Metrics()

@@ -23,6 +23,11 @@ class Estimate(NamedTuple):
     mean: float | None
     std: float | None
 
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> "Estimate":
+        known = [value for value in values if value is not None]
+        return cls(mean(known) if known else None, stdev(known) if len(known) > 1 else None)
+
 
 @dataclass
 class Row:
@@ -56,12 +61,8 @@ class Row:
 
     def estimate(self, metric: str) -> Estimate:
         """Over the complete runs in which the metric is defined."""
-        values = [
-            value for run in self.complete if (value := getattr(run.metrics, metric)) is not None
-        ]
-        if not values or self.withholds(metric):
-            return Estimate(None, None)
-        return Estimate(mean(values), stdev(values) if len(values) > 1 else None)
+        runs = [] if self.withholds(metric) else self.complete
+        return Estimate.of(getattr(run.metrics, metric) for run in runs)
 
 
 def protocol(run: Summary) -> dict[str, Plain]:
