@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from fclbench.data.checksum import checksum
-from fclbench.data.table import Indices, Mask, Pixels
+from fclbench.data.table import Indices, Mask, Pixels, Vectors
 from fclbench.files import atomically
 
 PIXELS, ROWS, ABOUT, CHECKSUM = "pixels.npy", "rows.npy", "about.json", "checksum"
+COPIES = "copies.json"
+
+Copies = list[list[tuple[int, str]]]
+"""For each image that occurs more than once, its rows and where a person would find them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,12 @@ class Labelling:
     groups: Indices
     """Rows of one group, such as identical images, stay on one side of any split that we draw."""
     is_test: Mask
+    client_names: list[str] | None = field(default=None, kw_only=True)
+    """The client column's values, or None without such a column."""
+    clients: Indices | None = field(default=None, kw_only=True)
+    """Indices into `client_names`."""
+    inputs: int | None = field(default=None, kw_only=True)
+    """The length of the feature vectors, or None for images."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,21 +49,32 @@ class Collection(Labelling):
     """Labelled images, in an order that depends on their contents alone."""
 
     fingerprint: str
-    pixels: Pixels
-    """N × S × S × 3, memory-mapped. Writing to it leaves the file as it is."""
+    pixels: Pixels | Vectors
+    """N × S × S × 3 bytes or N × D floats, memory-mapped. Writing leaves the file as it is."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        labels, tasks, groups, is_test = np.load(folder / ROWS)
+        labels, tasks, groups, is_test, *clients = np.load(folder / ROWS)
         return cls(
             **json.loads((folder / ABOUT).read_bytes()),
             labels=labels,
             tasks=tasks,
             groups=groups,
             is_test=is_test.astype(bool),
+            clients=clients[0] if clients else None,
             # A plain view, since indexing numpy's memmap subclass is slow.
             pixels=np.asarray(np.load(folder / PIXELS, mmap_mode="c")),
         )
+
+
+def read_copies(folder: Path) -> Copies:
+    copies: Copies = json.loads((folder / COPIES).read_bytes())
+    return copies
+
+
+def row_type(image_size: int, inputs: int | None) -> np.dtype[np.void]:
+    """The type of one image or feature vector in a collection."""
+    return np.dtype(("|u1", (image_size, image_size, 3)) if inputs is None else ("<f4", (inputs,)))
 
 
 def is_intact(folder: Path) -> bool:
@@ -68,23 +89,28 @@ def write_collection(
     folder: Path,
     rows: Labelling,
     fingerprint: str,
+    copies: Copies,
     images: Iterable[tuple[int, bytes]],
     image_size: int,
 ) -> None:
     """Write a collection, whose images come as (row, pixels) in any order."""
     # Files are replaced, never overwritten: another process may have the old ones mapped.
     with atomically(folder / PIXELS) as draft, draft.open("wb") as file:
-        header = {"descr": "|u1", "fortran_order": False}
-        shape = (len(rows), image_size, image_size, 3)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": shape})
+        kind = row_type(image_size, rows.inputs)
+        header = {"descr": kind.base.str, "fortran_order": False, "shape": (len(rows), *kind.shape)}
+        np.lib.format.write_array_header_1_0(file, header)
         start = file.tell()
         # Not through a memory map, where a full disk is a crash and not an error.
         for row, pixels in images:
             file.seek(start + row * len(pixels))
             file.write(pixels)
     with atomically(folder / ROWS) as draft, draft.open("wb") as file:
-        np.save(file, np.stack([rows.labels, rows.tasks, rows.groups, rows.is_test]))
-    about = {"name": rows.name, "class_names": rows.class_names, "task_names": rows.task_names}
+        clients = [] if rows.clients is None else [rows.clients]
+        np.save(file, np.stack([rows.labels, rows.tasks, rows.groups, rows.is_test, *clients]))
+    with atomically(folder / COPIES) as draft:
+        draft.write_text(json.dumps(copies))
+    keys = ("name", "class_names", "task_names", "client_names", "inputs")
+    about = {key: getattr(rows, key) for key in keys}
     with atomically(folder / ABOUT) as draft:
         draft.write_text(json.dumps(about | {"fingerprint": fingerprint}))
     with atomically(folder / CHECKSUM) as draft:
@@ -92,4 +118,4 @@ def write_collection(
 
 
 def _checksum(folder: Path) -> bytes:
-    return checksum(folder / ABOUT, folder / ROWS, folder / PIXELS).encode()
+    return checksum(folder / ABOUT, folder / ROWS, folder / COPIES, folder / PIXELS).encode()

@@ -8,6 +8,8 @@ from fclbench.data.collection import Labelling
 from fclbench.data.sampling import members
 from fclbench.data.table import Indices, Mask
 from fclbench.data.tasks import Task, form_tasks
+from fclbench.errors import InputError
+from fclbench.results.text import printable
 from fclbench.spec.seeds import stream_seed
 from fclbench.spec.settings import Settings
 
@@ -29,6 +31,8 @@ class Division:
     """Which rows of a collection each client has in each task."""
 
     task_names: list[str]
+    client_names: list[str] | None
+    """The real clients, or None where they are drawn."""
     classes: Mask
     """Tasks × classes: whether the class occurs in the task."""
     train_sizes: Indices
@@ -46,22 +50,38 @@ class Division:
 
 def count_tasks(collection: Labelling, settings: Settings) -> int:
     """The number of tasks, once it is clear that all of them can be formed."""
-    return len(form_tasks(collection, settings))
+    tasks = form_tasks(collection, settings)
+    for number, task in enumerate(tasks, 1):
+        if not len(task.train) or not len(task.test):
+            fix = "leave it out of data.order" if collection.task_names else "use fewer tasks"
+            raise InputError(
+                f"Task {number} of {collection.name} ({printable(task.name)}) has "
+                f"{len(task.train):,} training and {len(task.test):,} test images, and needs both. "
+                f"Add images, or {fix}."
+            )
+    return len(tasks)
 
 
 def divide(collection: Labelling, settings: Settings, seed: int) -> Division:
     tasks = form_tasks(collection, settings)
     classes = np.zeros((len(tasks), len(collection.class_names)), bool)
-    train_sizes, test_sizes = np.zeros((2, len(tasks), settings.clients), np.int64)
+    names = collection.client_names
+    clients = settings.clients if names is None else len(names)
+    train_sizes, test_sizes = np.zeros((2, len(tasks), clients), np.int64)
     train, test = [], []
     for index, task in enumerate(tasks):
         classes[index, task.classes] = True
-        train_clients, test_clients = _draw_clients(collection.labels, task, index, settings, seed)
+        if collection.clients is None:
+            owners = _draw_clients(collection.labels, task, index, settings, seed)
+        else:
+            owners = collection.clients[task.train], collection.clients[task.test]
+        train_clients, test_clients = owners
         train.append(Hands(task.train, train_clients))
         test.append(Hands(task.test, test_clients))
         np.add.at(train_sizes[index], train_clients, 1)
         np.add.at(test_sizes[index], test_clients, 1)
-    return Division([task.name for task in tasks], classes, train_sizes, test_sizes, train, test)
+    task_names = [task.name for task in tasks]
+    return Division(task_names, names, classes, train_sizes, test_sizes, train, test)
 
 
 def _draw_clients(

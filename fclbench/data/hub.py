@@ -61,7 +61,7 @@ class HubFile:
 
 
 def list_files(name: str, revision: str | None) -> list[HubFile]:
-    """The data set's parquet files, at the commit for which `revision` stands now."""
+    """The data set's files, at the commit for which `revision` stands now."""
     api = HfApi(endpoint=os.environ.get("HF_ENDPOINT", "").rstrip("/") or None)
     try:
         info = api.dataset_info(
@@ -90,7 +90,6 @@ def list_files(name: str, revision: str | None) -> list[HubFile]:
             file.size or 0,
         )
         for file in info.siblings or ()
-        if file.rfilename.endswith(".parquet")
     ]
 
 

@@ -1,41 +1,66 @@
 """From an image as it comes to square RGB pixels, and a digest of what it showed before."""
 
 import warnings
+from collections.abc import Sequence
 from hashlib import sha256
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fclbench.data.table import RawImage
+from fclbench.data.table import Pixels, RawImage, Vectors
+from fclbench.errors import InputError
+from fclbench.results.text import printable
 
 # Pillow can open more, but some of the rest, such as EPS, by running another program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+MOST_PIXELS = 400_000_000
+LARGEST_FILE = 3_000_000_000
+_PIXELS_PER_STRIP = 2**22
+
+# Pillow refuses twice this, from the header alone. Its own limit is below a phone's 200 megapixels.
+Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2
+
+
+class UnreadableError(Exception):
+    """An image cannot be decoded. The message says why, in a few words."""
 
 
 def decode(raw: RawImage, size: int) -> tuple[bytes, bytes]:
     """The image's SHA-256 digest, and its pixels at `size` × `size` × 3."""
-    if isinstance(raw, bytes):
-        # Scans of 90 megapixels, where Pillow starts to warn, are common. It refuses twice that.
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image: Image.Image = Image.open(BytesIO(raw), formats=FORMATS)
-    else:
-        image = Image.fromarray(raw)
-    if isinstance(raw, bytes) and image.format in ("JPEG", "MPO"):
-        # JPEG decoders differ in their last bits, so the file identifies the image. That also
-        # lets the decoder skip the detail that resizing would discard.
-        digest = sha256(raw)
-        image.draft("RGB", (2 * size, 2 * size))
-        image = _upright_rgb(image)
-    else:
-        image = _upright_rgb(image)
-        digest = sha256(repr(image.size).encode())
-        digest.update(image.tobytes())
-    return digest.digest(), image.resize((size, size), Image.Resampling.BILINEAR).tobytes()
+    content = _read(raw) if isinstance(raw, Path) else raw
+    try:
+        # Pillow warns of large scans and of flawed metadata, and reads both.
+        with warnings.catch_warnings(action="ignore"):
+            return _decode(content, size)
+    except UnreadableError:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableError("not a JPEG, PNG, TIFF, WebP, BMP or GIF image") from None
+    except Image.DecompressionBombError:
+        raise UnreadableError(f"more than {MOST_PIXELS // 10**6} megapixels") from None
+    except Exception as error:  # Pillow's decoders raise errors of many kinds.
+        raise UnreadableError(f"damaged: {str(error) or type(error).__name__}") from None
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def to_pixels(raw: RawImage, size: int) -> Pixels:
+    """The image as a network is trained on it: `size` × `size` × 3. Raises `UnreadableError`."""
+    return np.frombuffer(decode(raw, size)[1], np.uint8).reshape(size, size, 3)
+
+
+def unreadable(faults: Sequence[tuple[str, str]]) -> InputError:
+    """The one error for all images that cannot be read, from each one's place and cause."""
+    count = f"{len(faults):,} image{'s' * (len(faults) > 1)}"
+    lines = [printable(f"  {place}: {cause}") for place, cause in faults]
+    return InputError("\n".join([f"Cannot read {count}. Replace or remove:", *lines]))
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """The image as a viewer shows it on white. It may be changed in place."""
     ImageOps.exif_transpose(image, in_place=True)
+    if image.mode in ("I", "F"):
+        raise UnreadableError("its pixels have no fixed range: save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):
         # Pillow's own conversion would clip at 255, not scale.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -43,3 +68,40 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise UnreadableError("no such file")
+        if path.stat().st_size > LARGEST_FILE:
+            raise UnreadableError(f"larger than {LARGEST_FILE // 10**9} GB")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableError(str(error.strerror).lower()) from None
+
+
+def _decode(raw: bytes | Pixels | Vectors, size: int) -> tuple[bytes, bytes]:
+    if isinstance(raw, np.ndarray):
+        image = Image.fromarray(raw)
+    else:
+        image = Image.open(BytesIO(raw), formats=FORMATS)
+    if isinstance(raw, bytes) and image.format in ("JPEG", "MPO"):
+        # JPEG decoders differ in their last bits, so the file identifies the image. That also
+        # lets the decoder skip the detail that resizing would discard.
+        digest = sha256(raw).digest()
+        image.draft("RGB", (2 * size, 2 * size))
+        image = upright_rgb(image)
+    else:
+        image = upright_rgb(image)
+        digest = _pixel_digest(image)
+    return digest, image.resize((size, size), Image.Resampling.BILINEAR).tobytes()
+
+
+def _pixel_digest(image: Image.Image) -> bytes:
+    digest, (width, height) = sha256(repr(image.size).encode()), image.size
+    # In strips, so that a large scan is not copied whole.
+    step = max(1, _PIXELS_PER_STRIP // width)
+    for top in range(0, height, step):
+        digest.update(image.crop((0, top, width, min(top + step, height))).tobytes())
+    return digest.digest()

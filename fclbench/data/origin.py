@@ -3,9 +3,8 @@
 A warm start asks only for an origin's stamp, so each imports its reader when it is opened.
 """
 
-import os
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,10 +12,13 @@ from typing import Protocol
 
 from fclbench.data.arrays import ArrayTable
 from fclbench.data.checksum import checksum
-from fclbench.data.repository import LocalFile, download_command
+from fclbench.data.folder import FolderOrigin, repository_folders
+from fclbench.data.listing import is_image, stamp_files, walk
+from fclbench.data.manifest import ManifestOrigin
+from fclbench.data.repository import File, LocalFile, download_command
 from fclbench.data.table import Table
 from fclbench.errors import InputError
-from fclbench.spec.source import Source
+from fclbench.spec.source import InMemory, MemorySource, Source
 from fclbench.terminal import say
 
 
@@ -33,6 +35,12 @@ class Origin(Protocol):
 
 
 def locate(source: Source, data_dir: Path | None) -> Origin:
+    if isinstance(source, MemorySource):
+        return MemoryOrigin(source.memory, source)
+    if source.manifest is not None:
+        return ManifestOrigin(source.manifest, source)
+    if source.folder is not None:
+        return FolderOrigin(source.folder)
     if source.function is not None:
         return FunctionOrigin(source.function)
     assert source.hub is not None
@@ -51,11 +59,10 @@ class HubOrigin:
 
     def open(self, source: Source) -> Table:
         from fclbench.data.hub import list_files
-        from fclbench.data.parquet import ParquetTable
 
         files = list_files(self.name, source.revision)
         say(f"Reading the labels of {self.name} from the hub.")
-        return ParquetTable(files, source, is_remote=True)
+        return _repository_table(files, source, is_remote=True)
 
 
 @dataclass(frozen=True)
@@ -64,33 +71,29 @@ class DataDirOrigin:
     data_dir: Path
 
     def stamp(self) -> str:
-        stats = self._stats()
-        # A copy that keeps the size and the modification time still moves the change time.
-        return repr([(str(p), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in stats.items()])
+        return stamp_files(self.data_dir / self.name, self._paths())
 
     def open(self, source: Source) -> Table:
-        from fclbench.data.parquet import ParquetTable
-
-        folder = self.data_dir / self.name
-        files = [
-            LocalFile(path.relative_to(folder).as_posix(), str(path), stat.st_size)
-            for path, stat in self._stats().items()
-        ]
-        return ParquetTable(files, source, is_remote=False)
-
-    def _stats(self) -> dict[Path, os.stat_result]:
         folder = self.data_dir / self.name
         try:
-            stats = {path: path.stat() for path in sorted(folder.rglob("[!.]*.parquet"))}
+            files = [
+                LocalFile(path, str(folder / path), (folder / path).stat().st_size)
+                for path in self._paths()
+            ]
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-        if not stats:
+        return _repository_table(files, source, is_remote=False)
+
+    def _paths(self) -> list[str]:
+        folder = self.data_dir / self.name
+        paths = walk(folder) if folder.is_dir() else []
+        if not any(path.endswith(".parquet") or is_image(path) for path in paths):
             raise InputError(
-                f"{self.name} is not in the data folder: there are no parquet files in {folder}. "
+                f"{self.name} is not in the data folder: {folder} has no parquet files or images. "
                 "Leave out --data-dir and FCLBENCH_DATA to download what is needed, or run "
                 f"`{download_command(self.name, self.data_dir)}`."
             )
-        return stats
+        return paths
 
 
 @dataclass(frozen=True)
@@ -110,9 +113,36 @@ class FunctionOrigin:
 
     def open(self, source: Source) -> Table:
         try:
-            arrays = pkgutil.resolve_name(self.name)()
+            data = pkgutil.resolve_name(self.name)()
         except (ImportError, AttributeError, OSError) as error:
             raise InputError(f"data.function = {self.name!r}: {error}.") from None
-        if not isinstance(arrays, Mapping):
+        if not (hasattr(data, "keys") or hasattr(data, "column_names")):
             raise InputError(f"data.function = {self.name!r} must return a dict of columns.")
-        return ArrayTable(arrays, source)
+        return ArrayTable(data, source)
+
+
+@dataclass(frozen=True)
+class MemoryOrigin:
+    memory: InMemory
+    source: Source
+
+    @property
+    def name(self) -> str:
+        return self.memory.name
+
+    def stamp(self) -> str:
+        # An array may have been changed in place, so nothing less than its contents will do.
+        return ArrayTable(self.memory.data, self.source).checksum()
+
+    def open(self, source: Source) -> Table:
+        return ArrayTable(self.memory.data, source)
+
+
+def _repository_table(files: Sequence[File], source: Source, is_remote: bool) -> Table:
+    """A data set's parquet files or, without any, its folders of images."""
+    shards = [f for f in files if f.path.endswith(".parquet") and "metadata." not in f.path]
+    if not shards:
+        return repository_folders(files, source, is_remote)
+    from fclbench.data.parquet import ParquetTable
+
+    return ParquetTable(shards, source, is_remote)

@@ -33,19 +33,23 @@ class ParquetChunk:
     def key(self) -> str:
         return f"{self.shard.file.location} {sha256(self.rows_in_file.data).hexdigest()}"
 
-    def read(self) -> Iterator[tuple[str, bytes]]:
+    def read(self) -> Iterator[bytes]:
         images = self.shard.read(self.groups, [self.column])[self.column]
         starts = _group_starts(self.shard)
         present = np.concatenate([np.arange(starts[g], starts[g + 1]) for g in self.groups])
         positions = np.searchsorted(present, self.rows_in_file)
-        for row, position in zip(self.rows_in_file.tolist(), positions.tolist(), strict=True):
-            yield f"row {row} of {self.shard.file.location}", images[position].as_py() or b""
+        for position in positions.tolist():
+            yield images[position].as_py() or b""
 
 
 class ParquetTable:
+    inputs = None
+
     def __init__(self, files: Sequence[File], source: Source, is_remote: bool) -> None:
         train = files_of_split(files, "train", source)
-        test = files_of_split(files, source.test_split, source) if source.test_split else []
+        test = []
+        if source.test_split and not source.split:
+            test = files_of_split(files, source.test_split, source)
         with ThreadPoolExecutor(FILES_AT_ONCE) as threads:
             self._shards = list(threads.map(Shard.open, train + test))
             self._image_columns = [_image_column(shard, source.image) for shard in self._shards]
@@ -53,8 +57,17 @@ class ParquetTable:
             tables = list(threads.map(lambda shard: _read(shard, list(names)), self._shards))
         self.columns = {title: _column(tables, title, names[title]) for title in names}
         self._starts = np.cumsum([0, *map(len, tables)])
-        self.is_test = np.arange(self._starts[-1]) >= self._starts[len(train)] if test else None
+        self.splits = None
+        if test:
+            is_test = np.arange(self._starts[-1]) >= self._starts[len(train)]
+            self.splits = Column(
+                is_test.astype(np.int64), ["train", str(source.test_split)], [0, 1]
+            )
         self.is_remote = is_remote
+
+    def place(self, row: int) -> str:
+        index = np.searchsorted(self._starts, row, side="right") - 1
+        return f"row {row - self._starts[index]} of {self._shards[index].file.location}"
 
     def chunks(self, rows: Indices) -> list[ParquetChunk]:
         shard_of = np.searchsorted(self._starts, rows, side="right") - 1

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+import numpy as np
+
 from fclbench.data.checksum import checksum
-from fclbench.data.images import decode
-from fclbench.data.table import Chunk
-from fclbench.errors import InputError
+from fclbench.data.collection import row_type
+from fclbench.data.images import UnreadableError, decode
+from fclbench.data.table import Chunk, RawImage
 from fclbench.files import atomically
 
 DIGEST_BYTES = 32
@@ -20,6 +22,7 @@ class Piece:
 
     chunk: Chunk
     image_size: int
+    inputs: int | None
     folder: Path
 
     @property
@@ -32,21 +35,28 @@ class Piece:
         except OSError:
             return False
 
-    def write(self) -> None:
+    def write(self) -> dict[int, str]:
+        """Return why rows could not be read. With any such, the piece stays unfinished."""
+        faults = {}
         with atomically(self._path) as draft, draft.open("wb") as file:
-            for place, raw in self.chunk.read():
+            for row, raw in zip(self.chunk.rows.tolist(), self.chunk.read(), strict=True):
                 try:
-                    record = decode(raw, self.image_size)
-                except Exception as error:  # Pillow's decoders raise errors of many kinds.
-                    raise InputError(
-                        f"Cannot read the image in {place} ({type(error).__name__}). "
-                        "Replace or remove it."
-                    ) from None
-                file.writelines(record)
-        self._path.with_suffix(".sum").write_text(checksum(self._path))
+                    file.writelines(self._record(raw))
+                except UnreadableError as error:
+                    faults[row] = str(error)
+        if not faults:
+            self._path.with_suffix(".sum").write_text(checksum(self._path))
+        return faults
 
     def read(self) -> Iterator[tuple[bytes, bytes]]:
         """Yield each image's digest and pixels."""
+        size = row_type(self.image_size, self.inputs).itemsize
         with self._path.open("rb") as file:
             while digest := file.read(DIGEST_BYTES):
-                yield digest, file.read(3 * self.image_size**2)
+                yield digest, file.read(size)
+
+    def _record(self, raw: RawImage) -> tuple[bytes, bytes]:
+        if self.inputs is None:
+            return decode(raw, self.image_size)
+        vector = np.asarray(raw, "<f4").tobytes()
+        return sha256(vector).digest(), vector

@@ -13,11 +13,11 @@ from fclbench.data.tasks import form_tasks
 from fclbench.errors import InputError
 from fclbench.files import cache_dir, require_writable
 from fclbench.spec.settings import Settings
-from fclbench.spec.source import Source
+from fclbench.spec.source import PATH_KEYS, Source
 from fclbench.terminal import say
 
 # Raised when the same source would give other files, so that old ones are not used.
-FORMAT = 1
+FORMAT = 2
 MOVE_THE_CACHE = "Set FCLBENCH_CACHE to a writable folder with free space."
 
 
@@ -69,7 +69,9 @@ def survey(source: Source, image_size: int, data_dir: Path | None) -> Survey:
 
 def _folder(origin: Origin, source: Source, image_size: int) -> Path:
     """A folder's name covers all that decides its contents, so these never change under a run."""
-    key = repr((FORMAT, source.model_dump_json(exclude_defaults=True), origin.stamp()))
+    # Without paths, so that data which has moved is found again.
+    keys = source.model_dump_json(exclude_defaults=True, exclude=set(PATH_KEYS))
+    key = repr((FORMAT, keys, origin.name, origin.stamp()))
     title = re.sub(r"\W+", "-", origin.name, flags=re.ASCII)[-64:]
     return cache_dir() / "data" / f"{title}-{image_size}px-{sha256(key.encode()).hexdigest()[:16]}"
 

@@ -11,16 +11,29 @@ from fclbench.data.table import Indices, Mask
 TEST_SHARE = 0.2
 
 
-def hold_out(tasks: Indices, labels: Indices, groups: Indices, share: float = TEST_SHARE) -> Mask:
+def hold_out(
+    tasks: Indices,
+    labels: Indices,
+    groups: Indices,
+    share: float = TEST_SHARE,
+    clients: Indices | None = None,
+) -> Mask:
     """Mark `share` of each task and class, as nearly as whole groups allow.
 
-    A group that spans several tasks or classes counts towards those of its first row.
+    A group that spans several tasks or classes counts towards those of its first row. With
+    `clients`, each gives to what is marked in proportion to what it has.
     """
     _, first, group_of, sizes = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )
-    strata = tasks * (labels.max() + 1) + labels
-    return (_quantiles(strata[first], sizes) < share)[group_of]
+    strata = (tasks * (labels.max() + 1) + labels)[first]
+    order = np.arange(len(first))
+    if clients is not None:
+        own_strata = strata * (clients.max() + 1) + clients[first]
+        order = np.argsort(_quantiles(own_strata, sizes), kind="stable")
+    is_marked = np.empty(len(first), bool)
+    is_marked[order] = _quantiles(strata[order], sizes[order]) < share
+    return is_marked[group_of]
 
 
 def fair_subset(labels: Indices, size: int) -> Indices:

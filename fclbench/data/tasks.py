@@ -12,6 +12,7 @@ from fclbench.spec.settings import Settings
 
 DEFAULT_CLASS_GROUPS = 5
 MOST_TASKS = 1_000
+MOST_CLASSES_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,6 @@ def form_tasks(rows: Labelling, settings: Settings) -> list[Task]:
     for index, name in enumerate(names):
         own = rows_of.get(index, np.empty(0, np.int64))
         train, test = own[~rows.is_test[own]], own[rows.is_test[own]]
-        if not len(train) or not len(test):
-            raise InputError(
-                f"Task {index + 1} of {rows.name} ({name}) has {len(train):,} training and "
-                f"{len(test):,} test images, and needs both. Add images, or use fewer tasks."
-            )
         if settings.max_train is not None:
             train = train[fair_subset(rows.labels[train], min(settings.max_train, len(train)))]
         tasks.append(Task(name, np.unique(rows.labels[own]), train, test))
@@ -53,8 +49,15 @@ def _group_classes(rows: Labelling, count: int | None) -> tuple[list[str], Indic
             f"Set tasks to at most {classes}."
         )
     groups = np.array_split(np.arange(classes), count)
-    names = [f"classes {g[0]}-{g[-1]}" if len(g) > 1 else f"class {g[0]}" for g in groups]
+    names = [_name([rows.class_names[label] for label in group]) for group in groups]
     return names, np.repeat(np.arange(count), [len(group) for group in groups])[rows.labels]
+
+
+def _name(classes: list[str]) -> str:
+    first, last = classes[0], classes[-1]
+    if first.isdigit() and last.isdigit():
+        return f"classes {first}-{last}" if len(classes) > 1 else f"class {first}"
+    return ", ".join(classes) if len(classes) <= MOST_CLASSES_NAMED else f"{first} to {last}"
 
 
 def _first_values(values: list[str], count: int | None) -> list[str]:

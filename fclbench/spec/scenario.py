@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -10,14 +10,16 @@ from typing import Any
 
 from pydantic import Field
 
-from fclbench.errors import InputError, match
+from fclbench.errors import InputError, match, unknown
 from fclbench.spec import plugins
+from fclbench.spec.defaults import smoke_profile, with_defaults
 from fclbench.spec.settings import Settings
-from fclbench.spec.source import Source
+from fclbench.spec.source import InMemory, MemorySource, Source
 from fclbench.spec.values import Spec, Whole, checked
 
 DEFAULT_PROFILE = "quick"
 _LARGEST_FILE = 2**20
+_LIBRARY = Path(__file__).resolve().parents[1]
 
 Values = dict[str, Any]
 """Settings as they were written, with a strategy's own keyed `STRATEGY.NAME`."""
@@ -26,7 +28,6 @@ Values = dict[str, Any]
 class _Head(Spec):
     description: str = ""
     version: Whole = Field(default=1, ge=1)
-    data: dict[str, Any]
     profiles: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
@@ -37,19 +38,47 @@ class Scenario:
     version: int
     source: Source
     profiles: dict[str, Values]
+    is_users: bool = False
+    """Whether it was made in Python, or is a file given by its path and not fclbench's own."""
 
     def profile(self, name: str) -> str:
         return match(f"profile of {self.name}", name, self.profiles)
+
+    def settings(self, written: Values) -> Settings:
+        """The settings that a profile's values give, with any overrides among them."""
+        settings = general(written)
+        for key in ("clients", "alpha"):
+            if key in written and self.source.client is not None:
+                raise InputError(
+                    f"{key} would have no effect: the column {self.source.client!r} names the "
+                    f"clients. Leave out {key}, or remove data.client to have clients drawn."
+                )
+        return with_defaults(settings, self.source) if self.is_users else settings
+
+
+def scenario(name: str, data: Any, **keys: Any) -> Scenario:
+    """A scenario on data in memory: a mapping of columns, or a `datasets.Dataset`.
+
+    `keys` are those of a scenario file, the `[data]` table's among them. The `image` column holds
+    images as arrays, tensors, PIL images or paths, or else feature vectors.
+    """
+    if not isinstance(name, str) or not name.strip():
+        raise InputError('Name the scenario first, as in scenario("paintings", data).')
+    columns = {key: keys.pop(key) for key in Source.model_fields if key in keys}
+    source = checked(MemorySource, columns | {"memory": InMemory(name, data)})
+    defaults = {"model": "mlp"} if _holds_vectors(data, source.image) else {}
+    head = _head(keys)
+    return _assemble(name, head, defaults | flatten(keys), source, is_users=True)
 
 
 def find_scenario(name: str) -> Scenario:
     """A registered scenario, or the one in a `.toml` file."""
     if name.lower().endswith(".toml"):
         path = Path(name).expanduser()
-        return _read(path.stem, path)
+        return _read(path.stem, path, is_users=not path.resolve().is_relative_to(_LIBRARY))
     point = plugins.find(plugins.SCENARIOS, "scenario", name)
     folder = resources.files(plugins.load(point.module))
-    return _read(point.name, Path(str(folder)) / f"{point.name}.toml")
+    return _read(point.name, Path(str(folder)) / f"{point.name}.toml", is_users=False)
 
 
 def general(values: Values) -> Settings:
@@ -84,19 +113,63 @@ def _leaves(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _read(name: str, path: Path) -> Scenario:
+def _holds_vectors(data: Any, title: str) -> bool:
+    import numpy as np  # Here, so that listing the scenarios does not wait for it.
+
+    titles = data.keys() if hasattr(data, "keys") else getattr(data, "column_names", None)
+    if titles is None:
+        raise InputError(
+            f"The data is a {type(data).__name__}. Pass a datasets.Dataset, or a mapping of "
+            'columns such as {"image": images, "label": labels}.'
+        )
+    if title not in titles:
+        raise unknown("column", title, map(str, titles))
+    return isinstance(data[title], Iterable) and np.ndim(next(iter(data[title]), 0)) == 1
+
+
+def _read(name: str, path: Path, is_users: bool) -> Scenario:
     try:
-        table = _parse(path)
-        head = checked(_Head, {key: table.pop(key) for key in _Head.model_fields if key in table})
-        base = flatten(table)
-        profiles = {DEFAULT_PROFILE: base}
-        profiles |= {profile: base | flatten(own) for profile, own in head.profiles.items()}
-        for values in profiles.values():
-            general(values)
-        source = checked(Source, head.data, prefix="data.")
+        table = _lower_keys(_parse(path))
+        source = _source(table.pop("data", None)).relative_to(path.absolute().parent)
+        head = _head(table)
+        return _assemble(name, head, flatten(table), source, is_users)
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
-    return Scenario(name, head.description, head.version, source, profiles)
+
+
+def _lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    lowered: dict[str, Any] = {}
+    for key, value in table.items():
+        if lowered.setdefault(key.strip().lower(), value) is not value:
+            raise InputError(f"{key} is set twice. Keep one of the two.")
+    return lowered
+
+
+def _source(table: object) -> Source:
+    if not isinstance(table, Mapping):
+        raise InputError(
+            'there is no [data] table. Add one, with a line such as folder = "images".'
+        )
+    values = flatten(table)
+    for key in sorted(values.keys() & Settings.model_fields):
+        raise InputError(f"{key} stands in the [data] table. Move it above the line [data].")
+    return checked(Source, values, prefix="data.")
+
+
+def _head(table: dict[str, Any]) -> _Head:
+    """Take out of the table what is not a setting."""
+    return checked(_Head, {key: table.pop(key) for key in _Head.model_fields if key in table})
+
+
+def _assemble(name: str, head: _Head, base: Values, source: Source, is_users: bool) -> Scenario:
+    profiles = {DEFAULT_PROFILE: base}
+    profiles |= {profile: base | flatten(own) for profile, own in head.profiles.items()}
+    if is_users and "smoke" not in map(str.lower, profiles):
+        profiles["smoke"] = smoke_profile(base)
+    made = Scenario(name, head.description, head.version, source, profiles, is_users)
+    for values in profiles.values():
+        made.settings(values)
+    return made
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """What a plan would cost, from its image counts and a few steps timed on this machine."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -36,15 +35,15 @@ def describe_plan(
 
 
 def _describe(contest: Contest, found: Survey, out: Path, device: str) -> tuple[str, float]:
-    sizes = found.train_sizes(contest.settings)
-    settings = contest.settings.model_copy(update={"tasks": len(sizes)})
+    contest = contest.fitted(found.rows)
+    settings, sizes = contest.settings, found.train_sizes(contest.settings)
     per_image = _seconds_per_image(settings, len(found.rows.class_names), device)
     trained = sum(sizes) * settings.participation * settings.rounds * settings.epochs
     scorings = -(-settings.rounds // settings.eval_every) if settings.eval_every else 1
     scored = int(found.rows.is_test.sum()) * scorings * (len(sizes) + 1) / 2
 
     fingerprint = found.rows.fingerprint if isinstance(found.rows, Collection) else ""
-    planned = [spec for spec, _ in specs(replace(contest, settings=settings), fingerprint, device)]
+    planned = [spec for spec, _ in specs(contest, fingerprint, device)]
     rows = []
     for entrant in contest.entrants:
         own = [spec for spec in planned if spec.strategy == entrant.name]
@@ -53,9 +52,10 @@ def _describe(contest: Contest, found: Survey, out: Path, device: str) -> tuple[
         rows.append((printable(entrant.name), len(own) - done, done, each))
 
     download = f"; {found.download_bytes / 1e6:,.0f} MB to download" if found.download_bytes else ""
+    inputs = f"on {settings.inputs} features" if settings.inputs else f"at {settings.image_size} px"
     heading = (
         f"{printable(contest.scenario.name)}, profile {printable(contest.profile)}: "
-        f"{settings.model} at {settings.image_size} px, {settings.clients} clients\n"
+        f"{settings.model} {inputs}, {settings.clients} clients\n"
         f"{len(sizes)} tasks of {settings.rounds} rounds, {sum(sizes):,} training images{download}"
     )
     table = tabulate(
@@ -73,7 +73,10 @@ def _seconds_per_image(settings: Settings, classes: int, device: str) -> float:
             device, dtype
         )
         optimizer = make_optimizer(network.parameters(), settings)
-        x = torch.randn(size, side, side, 3, dtype=dtype, device=device).permute(0, 3, 1, 2)
+        if settings.inputs is None:
+            x = torch.randn(size, side, side, 3, dtype=dtype, device=device).permute(0, 3, 1, 2)
+        else:
+            x = torch.randn(size, settings.inputs, dtype=dtype, device=device)
 
         def timed_step() -> float:
             started = time.perf_counter()

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from fclbench.data.collection import Collection
+from fclbench.data.audit import flaws
+from fclbench.data.collection import Collection, Labelling
 from fclbench.data.division import count_tasks
+from fclbench.data.fitting import fit
 from fclbench.data.prepare import prepare
 from fclbench.engine.job import Job
 from fclbench.errors import InputError, unknown
@@ -17,7 +19,7 @@ from fclbench.models import registry
 from fclbench.spec import hyper, plugins
 from fclbench.spec.digests import engine_digest, source_digest
 from fclbench.spec.run import RunSpec
-from fclbench.spec.scenario import Scenario, Values, flatten, general, owned_by, owners
+from fclbench.spec.scenario import Scenario, Values, flatten, owned_by, owners
 from fclbench.spec.settings import Settings
 from fclbench.spec.values import Plain
 from fclbench.studies.selection import (
@@ -48,6 +50,13 @@ class Contest:
     overrides: tuple[str, ...]
     entrants: list[Entrant]
     seeds: list[int]
+    written: frozenset[str] = frozenset()
+    """The keys that the scenario or the command sets."""
+
+    def fitted(self, rows: Labelling) -> Self:
+        """The contest with the settings that its data decides, if it can be run."""
+        count_tasks(rows, self.settings)
+        return replace(self, settings=fit(self.settings, rows, self.written))
 
 
 def plan(
@@ -66,11 +75,13 @@ def plan(
         written = scenario.profiles[name] | values
         known = [*chosen, *plugins.names(plugins.STRATEGIES)]
         _require_known(owners(written), known, f"the scenario {scenario.name} sets it")
-        settings = registry.resolve(general(written))
+        before, after = scenario.settings(scenario.profiles[name]), scenario.settings(written)
+        settings = registry.resolve(after)
         entrants = list(_entrants(chosen, written, settings, may_skip))
-        before, after = general(scenario.profiles[name]), general(written)
         changed = tuple(key for key, value in after if value != getattr(before, key))
-        contests.append(Contest(scenario, name, settings, changed, entrants, own_seeds))
+        contests.append(
+            Contest(scenario, name, settings, changed, entrants, own_seeds, frozenset(written))
+        )
     return contests
 
 
@@ -78,8 +89,10 @@ def jobs(contest: Contest, data_dir: Path | None, out: Path, device: str) -> lis
     """The contest's runs. This is where data and weights are fetched."""
     data = prepare(contest.scenario.source, contest.settings.image_size, data_dir)
     collection = Collection.open(data)
-    tasks = count_tasks(collection, contest.settings)
-    contest = replace(contest, settings=general(contest.settings.model_dump() | {"tasks": tasks}))
+    contest = contest.fitted(collection)
+    if contest.scenario.is_users:
+        for flaw in flaws(data, contest.settings, contest.seeds[0]):
+            say(f"Warning: {flaw}")
     registry.fetch_weights(contest.settings)
     return [
         Job(spec, strategy, data, spec.folder(out), device)

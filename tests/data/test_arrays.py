@@ -55,7 +55,7 @@ def test_an_edited_module_is_noticed(load):
         (f"dict(image={IMAGES})", "Unknown column 'label'"),
         (f"dict(image={IMAGES}, label=[0])", "1 rows for 6,000 images"),
         (f"dict(image={IMAGES}[:1], label=[0.5])", "neither integers nor text"),
-        ("dict(image=np.zeros((1, 4, 4)), label=[0])", "must be uint8"),
+        ("dict(image=np.full((1, 4, 4), -0.5), label=[0])", "not normalised"),
     ],
 )
 def test_columns_of_the_wrong_form_are_refused(load, columns, message):

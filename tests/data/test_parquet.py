@@ -154,9 +154,9 @@ def test_a_source_that_does_not_fit_the_files_is_refused(data_dir, folder, sourc
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"image": b"not an image"}, "image in row 13 of .*train-00000"),
-        ({"image": picture(0, 0, 64, "JPEG")[:-400]}, "image in row 13"),
-        ({"image": None}, "image in row 13"),
+        ({"image": b"not an image"}, "row 13 of .*train-00000.*: not a JPEG"),
+        ({"image": picture(0, 0, 64, "JPEG")[:-400]}, "1 image.*\n  row 13"),
+        ({"image": None}, "1 image.*\n  row 13"),
         ({"label": None}, "Row 13 .* has no 'label'"),
         ({"label": -1}, "no class in 1 rows"),
     ],

@@ -1,0 +1,55 @@
+"""A spreadsheet that lists image files, with a column for each thing that is known of them."""
+
+from pathlib import Path
+
+from fclbench.data.checksum import checksum
+from fclbench.data.image_files import FileTable, local_files, require_one_spelling
+from fclbench.data.listing import stamp_files
+from fclbench.data.paths import Finder, find_image_folder
+from fclbench.data.sheet import read_sheet
+from fclbench.data.table import Column, fold, tidy
+from fclbench.data.wording import some
+from fclbench.errors import InputError
+from fclbench.spec.source import Source
+from fclbench.terminal import say
+
+
+class ManifestOrigin:
+    def __init__(self, path: Path, source: Source) -> None:
+        self.name, self._path = path.name, path
+        titles = [source.image, *source.label_columns]
+        self._sheet = read_sheet(path, titles, source.sheet, source.encoding)
+        self._cells = {title: self._sheet.cells(title) for title in titles}
+        for title in [source.image, source.label, source.task, source.client, source.split]:
+            if title is not None:
+                self._require_filled(title)
+        self._written = self._cells[source.image]
+        self._folder = source.image_folder or find_image_folder(path, self._written)
+        if not self._folder.is_dir():
+            raise InputError(f"There is no folder {self._folder}. Check data.image_folder.")
+        self._paths = list(map(Finder(self._folder).find, self._written))
+
+    def stamp(self) -> str:
+        return checksum(self._path) + stamp_files(self._folder, self._paths)
+
+    def open(self, source: Source) -> FileTable:
+        if encoding := self._sheet.guessed_encoding:
+            say(f"Reading {self.name} as {encoding}. If names look wrong, set data.encoding.")
+        columns = {}
+        for title in source.label_columns:
+            is_named = title in (source.label, source.task, source.client)
+            cells = self._cells[title]
+            spelled = {cell: tidy(cell) if is_named else fold(cell) for cell in set(cells)}
+            columns[title] = Column.of_text([spelled[cell] for cell in cells])
+            require_one_spelling(columns[title], repr(title), self._place)
+        return FileTable(local_files(self._folder, self._paths), columns, self._place)
+
+    def _place(self, row: int) -> str:
+        return f"row {self._sheet.row_numbers[row]} of {self.name} ({self._written[row]})"
+
+    def _require_filled(self, title: str) -> None:
+        cells = zip(self._sheet.row_numbers, self._cells[title], strict=True)
+        if empty := [f"row {number}" for number, cell in cells if not cell]:
+            raise InputError(
+                f"{self.name} has no {title!r} in {some(empty)}. Fill it in, or remove the row."
+            )
