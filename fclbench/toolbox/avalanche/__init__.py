@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,6 +20,7 @@ if find_spec("avalanche") is None:
     raise InputError(f"Avalanche is not installed. Run {_install_command()}.")
 
 os.environ["WANDB_MODE"] = "disabled"  # Avalanche imports wandb.
+warnings.filterwarnings("ignore", "no QP solver found")  # Only GEM needs one, and then says so.
 
 from avalanche.training import plugins  # noqa: E402
 
