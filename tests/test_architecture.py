@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,12 @@ def files_of(name):
 def test_every_part_has_a_layer():
     parts = {path.stem for path in (ROOT / "fclbench").iterdir() if path.stem[0] != "_"}
     assert parts - {"py"} == set(HEIGHT)
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(f.parent.relative_to(ROOT).parts) for f in ROOT.glob("fclbench/**/*.py")}
+    assert set(listed) == found | {"fclbench.scenarios", "fclbench.strategies"}
 
 
 @pytest.mark.parametrize("part", HEIGHT)

@@ -100,12 +100,10 @@ def _make_importable(folder: Path) -> None:
 def _blaming(plugin: str) -> Iterator[None]:
     try:
         yield
+    except InputError as error:
+        raise BrokenPluginError(f"Cannot load {plugin}: {error}") from error
     except (Exception, SystemExit) as error:
-        own = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"
-        ]
-        where = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
-        raise BrokenPluginError(
-            f"Cannot load {plugin}: {type(error).__name__}: {error}{where}. "
-            "Mend it, or uninstall it."
-        ) from error
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
+        cause = f"{type(error).__name__}: {error}{where}"
+        raise BrokenPluginError(f"Cannot load {plugin}: {cause}. Mend it, or remove it.") from error
