@@ -56,7 +56,7 @@ def detect(device: str) -> tuple[Hardware, Meter | None]:
     gpu = torch.cuda.get_device_properties(device) if device.startswith("cuda") else None
     gpu_id = f"GPU-{gpu.uuid}" if gpu else None
     tracker = _tracker()
-    model = tracker.get_detected_hardware()["cpu_model"]
+    found = tracker.get_detected_hardware()
     threads = os.cpu_count() or 1  # CodeCarbon's own count is a Slurm job's share of them.
     cpus = [each for each in tracker._hardware if isinstance(each, CPU)]
     cpu_meters = [cpu for cpu in cpus if cpu._mode in _COUNTER_MODES]
@@ -65,8 +65,8 @@ def detect(device: str) -> tuple[Hardware, Meter | None]:
 
     accelerator = f", {gpu.name}" if gpu else ", MPS" if device == "mps" else ""
     hardware = Hardware(
-        name=f"{model} ({threads} threads){accelerator}",
-        joules_per_cpu_second=None if cpu_meters else _watts(cpus) / threads,
+        name=f"{found['cpu_model']} ({threads} threads){accelerator}",
+        joules_per_cpu_second=None if cpu_meters else _watts_per_thread(cpus, found, threads),
         co2_kg_per_kwh=_carbon_intensity(tracker),
         is_metered=bool(meters),
     )
@@ -100,10 +100,14 @@ def _carbon_intensity(tracker: Any) -> float:
     return round(float(tracker._emissions.get_private_infra_emissions(Energy(1), place)), 6)
 
 
-def _watts(cpus: list[Any]) -> float:
+def _watts_per_thread(cpus: list[Any], found: dict[str, Any], threads: int) -> float:
+    from codecarbon.core.cpu import DEFAULT_POWER_PER_CORE
     from codecarbon.external.hardware import POWER_CONSTANT
 
-    return float(cpus[0]._tdp if cpus else POWER_CONSTANT)
+    rated = float(cpus[0]._tdp if cpus else POWER_CONSTANT)
+    # For an unknown processor, CodeCarbon multiplies its guess by its own counts.
+    guess = DEFAULT_POWER_PER_CORE * found["cpu_count"] * found["cpu_physical_count"]
+    return float(DEFAULT_POWER_PER_CORE) if rated == guess else rated / threads
 
 
 @cache
