@@ -6,6 +6,7 @@ import platform
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,13 +65,16 @@ def seed_globals(seed: int, device: torch.device) -> None:
 def _repeatable_cuda() -> Iterator[None]:
     """An operation that has no repeatable kernel still runs, with torch's warning."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
-    own_mode = torch.get_deterministic_debug_mode()
+    switches: Any = torch.utils.deterministic
+    own_mode, fills = torch.get_deterministic_debug_mode(), switches.fill_uninitialized_memory
     torch.set_deterministic_debug_mode("warn")
+    switches.fill_uninitialized_memory = False  # It would add a kernel launch to every allocation.
     try:
         with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             yield
     finally:
         torch.set_deterministic_debug_mode(own_mode)
+        switches.fill_uninitialized_memory = fills
 
 
 def _keep_freed_memory() -> None:
