@@ -52,7 +52,10 @@ def _show_with_data(scenario: "Scenario", data_dir: Path | None) -> None:
     from fclbench.spec.scenario import DEFAULT_PROFILE
 
     default = scenario.profiles[DEFAULT_PROFILE]
-    folder = prepare(scenario.source, scenario.settings(default).image_size, data_dir)
+    settings = scenario.settings(default)
+    if ":" not in settings.model:  # A user's own function would load torch, so a run checks it.
+        plugins.find(plugins.MODELS, "model", settings.model)
+    folder = prepare(scenario.source, settings.image_size, data_dir)
     rows = Collection.open(folder)
 
     def fitted(values: "Values") -> "Settings":

@@ -41,9 +41,10 @@ _Flaw = tuple[str, list[str], str]
 
 def _of_classes(rows: Collection, settings: Settings, division: Division) -> Iterator[_Flaw]:
     train, test = class_sizes(rows, settings)
-    fix = "Add images, or list them in data.exclude."
-    yield "Classes with no test image", _where(rows.class_names, test == 0), fix
-    yield "Classes with no training image", _where(rows.class_names, train == 0), fix
+    names, fix = rows.class_names, "Add images, or list them in data.exclude."
+    yield "Classes with no test image", _where(names, (test == 0) & (train > 0)), fix
+    yield "Classes with no training image", _where(names, (train == 0) & (test > 0)), fix
+    yield "Classes that occur in no task", _where(names, train + test == 0), fix
     is_trivial = division.classes.sum(1) == 1
     is_trivial &= settings.setting == "task" or len(rows.class_names) == 1
     yield (

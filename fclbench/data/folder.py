@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fclbench.data.image_files import FileTable, local_files, require_one_spelling
-from fclbench.data.listing import is_hidden, is_image, stamp_files, walk
+from fclbench.data.listing import is_hidden, is_image, spelled, stamp_files, walk
 from fclbench.data.repository import File
 from fclbench.data.splits import are_splits
 from fclbench.data.table import Column, tidy
@@ -27,7 +27,7 @@ class FolderOrigin:
         return self.folder.resolve().name
 
     def stamp(self) -> str:
-        return stamp_files(self.folder, filter(is_image, walk(self.folder)))
+        return stamp_files(self.folder, list(filter(is_image, walk(self.folder))))
 
     def open(self, source: Source) -> FileTable:
         paths = walk(self.folder)
@@ -69,7 +69,7 @@ def _table(name: str, files: Sequence[File], depth: int, source: Source, fix: st
         raise InputError(f"Images in {name} lie in no folder of a class: {some(loose)}. {fix}")
 
     def column(level: int) -> Column:
-        tidied = {each: tidy(each) for each in {own[level] for own in folders}}
+        tidied = {each: tidy(spelled(each)) for each in {own[level] for own in folders}}
         return Column.of_text([tidied[own[level]] for own in folders])
 
     def place(row: int) -> str:

@@ -1,7 +1,8 @@
 """The files in a user's folder: which of them count, and whether any has changed."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from xxhash import xxh3_128
@@ -25,6 +26,11 @@ def is_image(name: str) -> bool:
 def is_hidden(name: str) -> bool:
     """Whether a file or folder of this name is hidden, or is the operating system's."""
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def spelled(name: str) -> str:
+    """A file's name as text, even in a locale such as C, which does not expect UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def walk(folder: Path) -> list[str]:
@@ -58,17 +64,21 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
 def stat_or_none(folder: str, path: str) -> os.stat_result | None:
     # On text, since making a Path for each of a million files costs more than the call.
     try:
-        return os.stat(os.path.join(folder, path))  # noqa: PTH116, PTH118
+        return os.stat(path if path.startswith("/") else f"{folder}/{path}")  # noqa: PTH116
     except (OSError, ValueError):
         return None
 
 
-def stamp_files(folder: Path, paths: Iterable[str]) -> str:
+def stamp_files(folder: Path, paths: Sequence[str]) -> str:
     """A text that changes when one of the files does, and not when the folder is moved."""
-    total, start = xxh3_128(), str(folder)
-    for path in paths:
-        stat = stat_or_none(start, path)
+    total = xxh3_128(ascii(paths).encode())
+    return total.hexdigest() + stamp_stats(map(partial(stat_or_none, str(folder)), paths))
+
+
+def stamp_stats(stats: Iterable[os.stat_result | None]) -> str:
+    total = xxh3_128()
+    for stat in stats:
         # A copy that keeps the size and the modification time still moves the change time.
-        state = stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        total.update(ascii((path, state)).encode())
+        state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) if stat else None
+        total.update(b"%d %d %d %d;" % state if state else b"missing;")
     return total.hexdigest()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fclbench.data.checksum import checksum
 from fclbench.data.image_files import FileTable, local_files, require_one_spelling
-from fclbench.data.listing import stamp_files
+from fclbench.data.listing import stamp_stats
 from fclbench.data.paths import Finder, find_image_folder
 from fclbench.data.sheet import read_sheet
 from fclbench.data.table import Column, fold, tidy
@@ -27,10 +27,10 @@ class ManifestOrigin:
         self._folder = source.image_folder or find_image_folder(path, self._written)
         if not self._folder.is_dir():
             raise InputError(f"There is no folder {self._folder}. Check data.image_folder.")
-        self._paths = list(map(Finder(self._folder).find, self._written))
+        self._finder = Finder(self._folder)
 
     def stamp(self) -> str:
-        return checksum(self._path) + stamp_files(self._folder, self._paths)
+        return checksum(self._path) + stamp_stats(map(self._finder.stat, self._written))
 
     def open(self, source: Source) -> FileTable:
         if encoding := self._sheet.guessed_encoding:
@@ -42,7 +42,8 @@ class ManifestOrigin:
             spelled = {cell: tidy(cell) if is_named else fold(cell) for cell in set(cells)}
             columns[title] = Column.of_text([spelled[cell] for cell in cells])
             require_one_spelling(columns[title], repr(title), self._place)
-        return FileTable(local_files(self._folder, self._paths), columns, self._place)
+        paths = list(map(self._finder.find, self._written))
+        return FileTable(local_files(self._folder, paths), columns, self._place)
 
     def _place(self, row: int) -> str:
         return f"row {self._sheet.row_numbers[row]} of {self.name} ({self._written[row]})"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fclbench.data.listing import is_hidden, is_image, stat_or_none
+from fclbench.data.listing import is_hidden, is_image, spelled, stat_or_none
 from fclbench.data.table import fold
 from fclbench.data.wording import some
 from fclbench.errors import InputError
@@ -35,17 +35,19 @@ class Finder:
             found = posixpath.join(found, part if part in names else names[0])
         return found
 
-    def exists(self, written: str) -> bool:
-        return stat_or_none(self._folder, self.find(written)) is not None
+    def stat(self, written: str) -> os.stat_result | None:
+        """The status of that file, with one call to the system if its path was written exactly."""
+        exact = stat_or_none(self._folder, written.replace("\\", "/"))
+        return exact or stat_or_none(self._folder, self.find(written))
 
     def _list(self, inner: str) -> dict[str, list[str]]:
         """The names in a folder by how they may be typed, an image's also without its suffix."""
         names: dict[str, list[str]] = {}
         with suppress(OSError, ValueError):
             for name in os.listdir(Path(self._folder, inner)):  # noqa: PTH208
-                names.setdefault(fold(name), []).append(name)
+                names.setdefault(fold(spelled(name)), []).append(name)
                 if is_image(name):
-                    names.setdefault(fold(name.rpartition(".")[0]), []).append(name)
+                    names.setdefault(fold(spelled(name).rpartition(".")[0]), []).append(name)
         return names
 
 
@@ -54,7 +56,7 @@ def find_image_folder(manifest: Path, paths: Sequence[str]) -> Path:
     sample = paths[:: -(-len(paths) // _PATHS_TRIED)]
 
     def found(folder: Path) -> int:
-        return sum(map(Finder(folder).exists, sample))
+        return sum(stat is not None for stat in map(Finder(folder).stat, sample))
 
     home = manifest.parent
     counts = {home: found(home)}

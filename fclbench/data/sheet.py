@@ -21,7 +21,7 @@ class Sheet:
     header_row: int
     titles: list[str]
     row_numbers: list[int]
-    rows: list[list[str]]
+    rows: list[tuple[str, ...]]
     guessed_encoding: str | None
 
     def cells(self, title: str) -> list[str]:
@@ -57,7 +57,7 @@ def read_sheet(
                 "Put double quotes around a value that holds the delimiter."
             )
         numbers.append(number)
-        rows.append(cells)
+        rows.append(tuple(cells))  # Unlike lists, these cost the garbage collector nothing.
     if not rows:
         raise InputError(f"{path.name} has no rows under a header. List one image in each row.")
     titles = [tidy(title) for title in header]

@@ -76,3 +76,9 @@ def test_a_task_that_cannot_run_is_refused_after_the_counts(show, tmp_path):
     assert "Clients with no training data: client" in result.stdout
     assert isinstance(result.exception, InputError)
     assert "Task 2 of art (rare)" in str(result.exception)
+
+
+def test_a_mistyped_model_is_refused_before_any_image_is_read(tmp_path):
+    (tmp_path / "mine.toml").write_text('model = "cnn5"\n[data]\nfolder = "absent"')
+    result = CliRunner().invoke(app, ["show", "mine.toml"])
+    assert "Did you mean 'cnn4'" in str(result.exception)

@@ -17,6 +17,7 @@ from fclbench.spec.settings import Settings
 from fclbench.spec.source import Source
 from support.hub import picture
 from support.paintings import GENRES, HEADER, MUSEUMS, STYLES, as_csv, write_csv, write_paintings
+from support.runs import command
 
 COLUMNS = {"image": "file", "label": "genre", "task": "style", "client": "museum"}
 
@@ -275,3 +276,13 @@ def test_a_split_column_is_obeyed_and_a_third_value_needs_a_choice(home, rows):
     ]
     with pytest.raises(InputError, match="'trian'"):
         split(["train", "trian", "test"], test_split="test")
+
+
+def test_accents_are_found_in_a_locale_without_them(home, clean):
+    (home / "art.toml").write_text(
+        '[data]\nmanifest = "clean.csv"\n' + "".join(f'{k} = "{v}"\n' for k, v in COLUMNS.items())
+    )
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    output = {"PYTHONIOENCODING": "utf-8"}
+    shown = command("show", home / "art.toml", env=os.environ | locale | output)
+    assert clean.fingerprint[:16] in shown.stdout
