@@ -26,8 +26,11 @@ if TYPE_CHECKING:
     from fclbench.results.board import leaderboard as leaderboard
     from fclbench.results.record import Record as Record
     from fclbench.spec.hyper import hyper as hyper
+    from fclbench.spec.scenario import scenario as scenario
     from fclbench.spec.settings import Settings as Settings
     from fclbench.studies.conformance.check import check as check
+    from fclbench.studies.export import export as export
+    from fclbench.studies.predict import predict as predict
     from fclbench.studies.run import run as run
 else:
     # Imported on first use, so that commands which need no torch do not wait for it.
@@ -45,8 +48,11 @@ else:
         "results.board": ["leaderboard"],
         "results.record": ["Record"],
         "spec.hyper": ["hyper"],
+        "spec.scenario": ["scenario"],
         "spec.settings": ["Settings"],
         "studies.conformance.check": ["check"],
+        "studies.export": ["export"],
+        "studies.predict": ["predict"],
         "studies.run": ["run"],
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 import fclbench
+from fclbench.models.registry import fetch_weights
 from fclbench.spec.settings import Settings
 from support import cli
+from support.hub import picture
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("leaderboard/*.md")])
@@ -75,3 +77,31 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_walk_through_leads_from_a_spreadsheet_to_labels():
+    try:
+        fetch_weights(Settings(model="efficientnet-b0"))
+    except fclbench.InputError:
+        pytest.skip("the pretrained weights cannot be had")
+    museums, genres = ["North", "Harbour", "Old Town"], ["portrait", "landscape"]
+    lines = ["file,genre,style,museum"]
+    for folder in ("paintings", "new-paintings"):
+        Path(folder).mkdir()
+    for n in range(24):
+        Path(f"paintings/{n:04}.jpg").write_bytes(picture(n % 2, n, kind="JPEG"))
+        lines.append(
+            f"{n:04}.jpg,{genres[n % 2]},{['Baroque', 'Cubism'][n // 12]},{museums[n % 3]}"
+        )
+    Path("collection.csv").write_text("\n".join(lines))
+    Path("new-paintings/found.png").write_bytes(picture(1, 100))
+
+    _, shown, board, _, by_client, _ = run_page(ROOT / "docs/collection.md")
+    for output in (shown, board, by_client):
+        assert all(museum in output for museum in museums)
+    assert "Tasks: Baroque, Cubism" in board
+    _, labelled = Path("labels.csv").read_text(encoding="utf-8-sig").splitlines()
+    file, label, confidence = labelled.split(",")
+    assert file == "new-paintings/found.png"
+    assert label in genres
+    assert 0.5 <= float(confidence) <= 1

@@ -12,13 +12,18 @@ from fclbench.engine.failures import RUN_FAILURES, describe
 from fclbench.engine.job import Job
 from fclbench.engine.loop import Supervisor, train
 from fclbench.engine.recording import bare_record
+from fclbench.engine.trained import has_trained_model
 from fclbench.results.record import Record
 from fclbench.results.store import read_result, write_record
 
 
 def finished_record(job: Job) -> Record | None:
-    if record := read_result(job.folder):
-        shutil.rmtree(job.checkpoint, ignore_errors=True)  # Left if the run was killed just then.
+    """The run's result, unless it has to be trained again for a model that it did not keep."""
+    record = read_result(job.folder)
+    lacks_model = job.keeps_model and not has_trained_model(job.folder)
+    if record is None or (lacks_model and record.status == "complete"):
+        return None
+    shutil.rmtree(job.checkpoint, ignore_errors=True)  # Left if the run was killed just then.
     return record
 
 
@@ -49,8 +54,9 @@ def give_up(job: Job, error: str) -> Record:
 
 def _write_failure(job: Job, error: str) -> Record:
     record = bare_record(job, "failed", error)
-    with suppress(OSError):  # The failure may well be a full disk.
-        write_record(job.folder, record)
+    if read_result(job.folder) is None:  # A result that was only redone for its model stays.
+        with suppress(OSError):  # The failure may well be a full disk.
+            write_record(job.folder, record)
     return record
 
 

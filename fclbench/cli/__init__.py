@@ -1,14 +1,17 @@
 """The command line: one thin file per command. Each imports what is slow only when it runs."""
 
+import io
 import sys
 
 import typer
 
 from fclbench.cli.check import check
 from fclbench.cli.compare import compare
+from fclbench.cli.export import export
 from fclbench.cli.leaderboard import leaderboard
 from fclbench.cli.listing import list_all
 from fclbench.cli.new import new
+from fclbench.cli.predict import predict
 from fclbench.cli.run import run
 from fclbench.cli.show import show
 from fclbench.errors import InputError
@@ -26,11 +29,15 @@ app.command("list")(list_all)
 app.command()(show)
 app.command()(leaderboard)
 app.command()(compare)
+app.command()(predict)
+app.command()(export)
 app.command()(new)
 app.command()(check)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every locale has ± or accents.
     try:
         app(prog_name="fclbench")
     except InputError as error:

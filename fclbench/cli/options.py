@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,13 @@ from fclbench.errors import InputError
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. `show` lists them."),
+]
+Run = Annotated[Path, typer.Argument(help="A run's folder, or one that holds a single run.")]
+Task = Annotated[str | None, typer.Option(metavar="NAME", help="The task, in the task setting.")]
+Client = Annotated[str | None, typer.Option(metavar="NAME", help="Whose personal model to use.")]
+OwnPredict = Annotated[
+    str | None,
+    typer.Option("--strategy", metavar="FILE.py", help="A strategy with its own `predict`."),
 ]
 
 

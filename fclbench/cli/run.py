@@ -29,6 +29,9 @@ def run(
         int | None, typer.Option(metavar="N", help="Processes; by default one for each core.")
     ] = None,
     backend: Annotated[str, typer.Option(metavar="B", help="Where the runs happen.")] = "local",
+    keep_model: Annotated[
+        bool, typer.Option("--keep-model", help="Keep the trained models, for `predict`.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its cost, and run nothing.")
     ] = False,
@@ -52,6 +55,7 @@ def run(
             device=device,
             workers=workers,
             backend=backend,
+            keep_model=keep_model,
             dry_run=dry_run,
         )
     except KeyboardInterrupt:

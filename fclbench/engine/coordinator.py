@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from fclbench.engine.host import SCORE, Host
@@ -63,15 +62,15 @@ class Coordinator:
         clients = [client for client, effort in enumerate(efforts) if effort]
         moment = Moment(entry.task, entry.round, SCORE)
         calls = self._calls(moment, clients, ((), {}), efforts)
-        correct, predictor = np.zeros_like(total), set()
+        scores, predictor = Scores(total, len(self._host.collection.class_names)), set()
         for call, reply in zip(calls, self._transport.carry(calls, self.workers), strict=True):
             counts = reply.answer.view(self._bench.device)
             if counts is None:
                 raise DivergedError("the model's scores are not numbers")
-            correct[:, call.client] = counts
+            scores.add(call.client, counts)
             predictor.update(reply.touched)
         self._journal.predictor = sorted(predictor)
-        return Scores(correct, total)
+        return scores
 
     def _first_state(self) -> dict[str, Packed]:
         bench = self._bench
@@ -105,7 +104,7 @@ class Coordinator:
             return self._latest
 
         moment = Moment(entry.task, entry.round, name)
-        server = Server(bench, moment, lambda: strategy.weights, sizes, ask)
+        server = Server(bench, moment, strategy._global_weights, sizes, ask)
         seed_globals(server.seed_for("global"), bench.device)
         started = time.process_time()
         hook(strategy, server)

@@ -11,19 +11,18 @@ from numpy.typing import NDArray
 from fclbench.data.collection import Collection
 from fclbench.data.division import divide
 from fclbench.engine.job import Job
+from fclbench.engine.memory_cap import MemoryCap
 from fclbench.engine.runtime import seed_globals
 from fclbench.engine.shelf import Shelf
-from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
 from fclbench.federation.images import Images
 from fclbench.federation.optimizers import make_optimizer
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Workbench
-from fclbench.federation.scratch import tensors_of
 from fclbench.federation.state import Field, State
 from fclbench.federation.transport import Call, Reply, Version
 from fclbench.measure.scores import count_correct
-from fclbench.models.registry import build
+from fclbench.models.registry import build, weight_type
 from fclbench.spec.seeds import stream_seed
 
 SCORE = "<score>"
@@ -38,20 +37,14 @@ class Host:
         self.shelf = Shelf(job.checkpoint / "state")
 
         device = torch.device(job.device)
-        dtype = torch.float64 if spec.settings.precision == "float64" else torch.float32
         seed_globals(stream_seed(spec.seed, "first weights"), torch.device("cpu"))
-        network = build(spec.settings, len(self.collection.class_names)).to(device, dtype)
+        network = build(spec.settings, len(self.collection.class_names))
+        network.to(device, weight_type(spec.settings))
         task_classes = torch.from_numpy(self.division.classes)
         self.bench = Workbench(spec.settings, spec.seed, device, task_classes, network)
         # The first optimiser imports much of torch, which is no part of any strategy's cost.
         make_optimizer(network.parameters(), spec.settings)
-
-        side = spec.settings.image_size
-        weight_shapes = {tensor.shape[1:] for tensor in tensors_of(network).values()}
-        self._image_shapes = {
-            torch.Size([side, side, 3]),
-            torch.Size([3, side, side]),
-        } - weight_shapes
+        self._cap = MemoryCap(self.collection.pixels.shape[1:], network, spec.settings.memory)
 
     def answer(self, call: Call) -> Reply:
         scoring, task = call.moment.hook == SCORE, call.moment.task
@@ -61,7 +54,7 @@ class Host:
             call.client,
             self.bench,
             call.moment,
-            lambda: strategy.weights,
+            strategy._global_weights,
             lambda: self._images(self.division.train(task, call.client), task),
             training=not scoring,
         )
@@ -70,7 +63,8 @@ class Host:
 
         started = time.process_time()
         if scoring:
-            answer = count_correct(strategy, client, self._test_images(call))
+            classes = len(self.collection.class_names)
+            answer = count_correct(strategy, client, self._test_images(call), classes)
         else:
             answer = getattr(strategy, call.moment.hook)(client, *args, **kwargs)
         cpu_seconds = time.process_time() - started
@@ -95,18 +89,9 @@ class Host:
         local = dict(call.local)
         for name, packed in changed.items():
             self.shelf.put(packed)
-            local[name] = Version(packed.digest, packed.nbytes, self._count_images(packed))
-        kept, cap = sum(version.images for version in local.values()), self.bench.settings.memory
-        if kept > cap:
-            raise StrategyError(
-                f"A client keeps {kept} images, over the cap of memory = {cap}. "
-                "Keep at most client.settings.memory, as toolbox.Memory does."
-            )
+            local[name] = Version(packed.digest, packed.nbytes, self._cap.count(packed))
+        self._cap.enforce(local.values())
         return local
-
-    def _count_images(self, packed: Packed) -> int:
-        images = (each for each in packed.tensors if each.shape[-3:] in self._image_shapes)
-        return sum(each.shape[:-3].numel() for each in images)
 
     def _test_images(self, call: Call) -> Iterator[Images]:
         for task in range(call.moment.task + 1):

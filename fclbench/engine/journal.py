@@ -17,6 +17,7 @@ class Journal(BaseModel):
     rounds: list[Round] = []
     accuracy_matrix: list[list[float | None]] = []
     client_accuracy: list[float | None] = []
+    class_accuracy: list[float | None] = []
     predictor: list[str] = []
     """The fields that the last scoring used."""
 

@@ -13,6 +13,7 @@ from fclbench.engine.job import Job
 from fclbench.engine.journal import Journal
 from fclbench.engine.recording import make_record
 from fclbench.engine.runtime import training_runtime
+from fclbench.engine.trained import keep_trained_model
 from fclbench.federation.transport import Transport
 from fclbench.measure.energy import Charge
 from fclbench.measure.meter import Hardware
@@ -56,6 +57,8 @@ def train(job: Job, connect: Callable[[Host], Transport], supervisor: Supervisor
                 at = journal.rounds[-1]
                 error = f"In task {at.task}, round {at.round}, {cause}. Try a lower lr or strength."
                 return make_record(job, journal, supervisor.hardware, "diverged", error)
+        if job.keeps_model:
+            keep_trained_model(host, journal, loop.coordinator.state)
     return make_record(job, journal, supervisor.hardware, "complete")
 
 
@@ -102,6 +105,7 @@ class _Loop:
         if ends_task:
             self._journal.accuracy_matrix.append(scores.by_task)
             self._journal.client_accuracy = scores.by_client
+            self._journal.class_accuracy = scores.by_class
 
     def _check_in(self, is_learning: bool) -> None:
         grant = self._supervisor.check_in(len(self._journal.rounds), is_learning)

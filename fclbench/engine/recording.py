@@ -15,7 +15,7 @@ from fclbench.engine.journal import Journal
 from fclbench.federation.state import Field
 from fclbench.measure import energy
 from fclbench.measure.meter import Hardware
-from fclbench.results.metrics import accuracy_metrics
+from fclbench.results.metrics import accuracy_metrics, balanced_accuracy
 from fclbench.results.record import Data, Environment, Metrics, Record, Status
 from fclbench.spec.hyper import declared
 
@@ -35,12 +35,14 @@ def make_record(
     if status == "complete":
         fields = declared(job.strategy, Field)
         record.client_accuracy = journal.client_accuracy
+        record.class_accuracy = journal.class_accuracy
         record.personal = any(fields[name].home == "local" for name in journal.predictor)
         record.model_sha256 = _digest(journal, journal.predictor)
         record.state_sha256 = _digest(journal, fields)
         metrics |= accuracy_metrics(
             record.accuracy_matrix, record.test_sizes, record.client_accuracy
         )
+        metrics["balanced_accuracy"] = balanced_accuracy(record.class_accuracy)
     record.metrics = Metrics(**metrics)
     return record
 
@@ -65,7 +67,9 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
             fingerprint=collection.fingerprint,
             images=len(collection),
             task_names=division.task_names,
+            has_task_column=collection.task_names is not None,
             class_names=collection.class_names,
+            client_names=division.client_names,
             train_sizes=division.train_sizes.sum(1).tolist(),
             client_sizes=division.train_sizes.tolist(),
         ),

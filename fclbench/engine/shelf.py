@@ -20,11 +20,13 @@ class Shelf:
                 draft.write_bytes(packed.to_bytes())
 
     def get(self, digest: str) -> Packed:
-        return Packed.from_bytes((self._folder / digest).read_bytes())
+        packed = self._read(digest)
+        vars(packed)["digest"] = digest  # Known already, so it need not be computed again.
+        return packed
 
     def holds_intact(self, digest: str) -> bool:
         try:
-            return self.get(digest).digest == digest
+            return self._read(digest).digest == digest
         except (OSError, SafetensorError, ValueError, LookupError, RuntimeError, TypeError):
             return False
 
@@ -32,3 +34,6 @@ class Shelf:
         for path in self._folder.glob("*"):
             if path.name not in digests:
                 path.unlink(missing_ok=True)  # A killed command's worker may still rename a draft.
+
+    def _read(self, digest: str) -> Packed:
+        return Packed.from_bytes((self._folder / digest).read_bytes())

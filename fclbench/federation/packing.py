@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fclbench.errors import StrategyError
@@ -52,6 +53,12 @@ class Packed:
         """The tree without a copy, for its last reader or for one that will not change it."""
         return _grow(self.skeleton, [tensor.to(device) for tensor in self.tensors])
 
+    def holds(self, tree: object) -> bool:
+        """Whether packing the tree would give just this."""
+        tensors: list[Tensor] = []
+        is_alike = json.dumps(_flatten(tree, tensors)) == json.dumps(self.skeleton)
+        return is_alike and all(map(_is_identical, self.tensors, tensors))
+
     @cached_property
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.tensors)
@@ -61,7 +68,7 @@ class Packed:
         """Equal content has an equal digest, which is therefore the version of a piece of state."""
         digest = sha256(self._header())
         for tensor in self.tensors:
-            digest.update(_flat(tensor).view(torch.uint8).numpy().data)
+            digest.update(_bits(tensor).data)
         return digest.hexdigest()
 
     def to_bytes(self) -> bytes:
@@ -89,19 +96,14 @@ class Packed:
         return json.dumps([self.skeleton, layouts]).encode()
 
 
-class Seal:
-    """Tells whether a tree was changed, in place or otherwise, without reading its tensors."""
+def _is_identical(first: Tensor, second: Tensor) -> bool:
+    if (first.dtype, first.shape, first.stride()) != (second.dtype, second.shape, second.stride()):
+        return False
+    return np.array_equal(_bits(first), _bits(second.detach()))  # As bits, NaN equals itself.
 
-    def __init__(self, tree: object) -> None:
-        self._tree = tree
-        self._tensors: list[Tensor] = []  # Held, so that no other tensor can take their ids.
-        self._imprint = self._take_imprint(self._tensors)
 
-    def is_broken(self) -> bool:
-        return self._take_imprint([]) != self._imprint
-
-    def _take_imprint(self, tensors: list[Tensor]) -> object:
-        return _flatten(self._tree, tensors), [(id(each), each._version) for each in tensors]
+def _bits(tensor: Tensor) -> NDArray[np.uint8]:
+    return _flat(tensor).view(torch.uint8).numpy()
 
 
 def _flat(tensor: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 import torch
 
 from fclbench.errors import StrategyError
-from fclbench.federation.packing import Packed, Seal
+from fclbench.federation.packing import Packed
 from fclbench.spec.hyper import annotation
 
 Home = Literal["local", "central", "shared"]
@@ -50,6 +50,10 @@ class Field:
     def __set__(self, strategy: Any, value: Any) -> None:
         strategy._state.set(self, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A class from a script or a file travels without the module that its annotations name."""
+        return vars(self) | {"_initial": self.initial()}
+
     def initial(self) -> Any:
         if self._initial is not _FROM_ANNOTATION:
             return deepcopy(self._initial)
@@ -63,11 +67,12 @@ class Field:
                 f"`{self.name}` has no first value. Give one, as in {self.home}(None)."
             ) from error
 
-    def pack(self, value: Any) -> Packed:
+    def pack(self, value: Any, before: Packed | None = None) -> Packed:
+        if hasattr(value, "state_dict") and hasattr(self.initial(), "load_state_dict"):
+            value = {_STATE_DICT: value.state_dict()}
         try:
-            if hasattr(value, "state_dict") and hasattr(self.initial(), "load_state_dict"):
-                return Packed.of({_STATE_DICT: value.state_dict()})
-            return Packed.of(value)
+            # Most hooks only read most state, and comparing is far cheaper than hashing.
+            return before if before and before.holds(value) else Packed.of(value)
         except StrategyError as error:
             raise StrategyError(f"In `{self.name}`: {error}") from None
 
@@ -90,13 +95,20 @@ class State:
     ) -> None:
         self._side, self._fetch, self._device = side, fetch, device
         self._values: dict[Field, Any] = {}
-        self._seals: dict[Field, Seal] = {}
+        self._fetched: dict[Field, Packed] = {}
 
     def get(self, field: Field) -> Any:
         if field not in self._values:
             self._require_reach(field)
-            self._values[field] = self._unpack(field)
+            tree = self._packed_before(field).copy(self._device)
+            self._values[field] = field.restore(tree, self._device)
         return self._values[field]
+
+    def peek(self, field: Field) -> Any:
+        """As `get` but with no copy, for the engine, which does not change what it reads."""
+        if field in self._values:
+            return self._values[field]
+        return self._packed_before(field).view(self._device)
 
     def set(self, field: Field, value: Any) -> None:
         self._require_reach(field)
@@ -105,24 +117,23 @@ class State:
         self._values[field] = value
 
     def touched(self) -> list[Field]:
-        return list(self._values)
+        return list(self._fetched | self._values)
 
     def packed(self, *homes: Home) -> dict[str, Packed]:
         """What the hook may have changed so far."""
-        for field, seal in self._seals.items():
-            if seal.is_broken():
+        packed = {}
+        for field, value in self._values.items():
+            before = self._fetched.get(field)
+            if self._is_read_only(field) and field.pack(value, before) is not before:
                 raise _written_by_client(field)
-        return {f.name: f.pack(value) for f, value in self._values.items() if f.home in homes}
+            if field.home in homes:
+                packed[field.name] = field.pack(value, before)
+        return packed
 
-    def _unpack(self, field: Field) -> Any:
-        packed = self._fetch(field)
-        if packed is None:
-            packed = field.pack(field.initial())
-        if not self._is_read_only(field):
-            return field.restore(packed.copy(self._device), self._device)
-        tree = packed.view(self._device)
-        self._seals[field] = Seal(tree)
-        return field.restore(tree, self._device)
+    def _packed_before(self, field: Field) -> Packed:
+        if field not in self._fetched:
+            self._fetched[field] = self._fetch(field) or field.pack(field.initial())
+        return self._fetched[field]
 
     def _is_read_only(self, field: Field) -> bool:
         return self._side == "client" and field.home == "shared"

@@ -120,6 +120,11 @@ class Strategy:
     def __init__(self, settings: Mapping[str, Plain], state: State) -> None:
         vars(self).update(settings, _state=state)
 
+    def _global_weights(self) -> Weights:
+        state: State = vars(self)["_state"]
+        weights: Weights = state.peek(vars(Strategy)["weights"])
+        return weights
+
     def __setattr__(self, name: str, value: Any) -> None:
         if not isinstance(getattr(type(self), name, None), Field):
             raise StrategyError(f"`self.{name}` is not declared state. {_DECLARE}")

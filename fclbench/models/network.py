@@ -21,7 +21,8 @@ class Network(nn.Module):
         """One vector per image: the head's input."""
         if self.training and torch.is_grad_enabled():
             self.images_trained += len(x)
-        features: Tensor = self._features_of_one(x) if len(x) == 1 else self.body(x)
+        # Unlike `len`, the shape lets an exported model take any number of images.
+        features: Tensor = self._features_of_one(x) if x.shape[0] == 1 else self.body(x)
         return features
 
     def forward(self, x: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def withhold_unlike_costs(rows: Sequence[Row]) -> None:
     for row in sorted(rows, key=lambda row: max(run.finished for run in row.runs), reverse=True):
         terms = {_terms(run) for run in row.complete}
         if any(energy.disturbed for energy in readings([row])):
-            row.withheld = "another program used the metered device"
+            row.withheld = "another program used the metered device, or a run changed machines"
         elif len(terms) > 1:
             row.withheld = "the seeds differ in hardware or energy source"
         elif None in terms:

@@ -31,6 +31,11 @@ def accuracy_metrics(
     }
 
 
+def balanced_accuracy(class_accuracy: Scores) -> float | None:
+    """The mean of the classes' accuracies, in which a rare class counts as much as any."""
+    return _mean(_defined(class_accuracy))
+
+
 def disparity(client_accuracy: Scores) -> float | None:
     """The sample standard deviation of the clients' accuracies."""
     scores = _defined(client_accuracy)

@@ -60,7 +60,7 @@ class Energy(Part):
     learning_cpu_seconds: float
     co2_kg_per_kwh: float
     disturbed: bool = False
-    """Whether another program used a metered device during the run."""
+    """Whether another program used a metered device, or the run moved to other hardware."""
 
 
 class Round(Part):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ def run(
     device: str = "auto",
     workers: int | None = None,
     backend: str = "local",
+    keep_model: bool = False,
     dry_run: bool = False,
 ) -> list[Record]:
     """Do what `fclbench run` does, and return the records, those of earlier commands included.
@@ -52,7 +54,11 @@ def run(
         print(describe_plan(contests, data_dir, out, device, workers))
         return []
     require_writable(out, "Choose another --out.")
-    grid = [job for contest in contests for job in jobs(contest, data_dir, out.absolute(), device)]
+    grid = [
+        replace(job, keeps_model=keep_model or contest.scenario.is_users)
+        for contest in contests
+        for job in jobs(contest, data_dir, out.absolute(), device)
+    ]
     return execute(grid, device, workers)
 
 

@@ -12,14 +12,14 @@ from fclbench.spec.scenario import Scenario, find_scenario
 from fclbench.terminal import say
 
 Item = TypeVar("Item")
-ScenarioChoice = str | Path | Iterable[str | Path]
+ScenarioChoice = str | Path | Scenario | Iterable[str | Path | Scenario]
 StrategyChoice = str | Path | type[Strategy] | Iterable[str | Path | type[Strategy]]
 
 
 def choose_scenarios(choice: ScenarioChoice) -> list[Scenario]:
     chosen: dict[str, Scenario] = {}
-    for name in _each(choice, "scenario", ".toml"):
-        for scenario in _scenarios(str(name)):
+    for item in _each(choice, "scenario", ".toml"):
+        for scenario in [item] if isinstance(item, Scenario) else _scenarios(str(item)):
             _add(chosen, "scenarios", scenario.name, scenario)
     return list(chosen.values())
 

@@ -55,8 +55,8 @@ def test_fisher(benchmark, new_client, form):
 
 def test_scoring(benchmark, fedavg, new_client):
     tests = [random_images()]
-    (correct,) = benchmark(lambda: count_correct(fedavg, new_client(training=False), tests))
-    assert 0 <= correct <= IMAGES
+    counts = benchmark(lambda: count_correct(fedavg, new_client(training=False), tests, 10))
+    assert counts.class_sizes.sum() == IMAGES
 
 
 def test_augmentation(benchmark):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fclbench import Struct
 from fclbench.errors import StrategyError
-from fclbench.federation.packing import Packed, Seal
+from fclbench.federation.packing import Packed
 
 CPU = torch.device("cpu")
 DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.int64, torch.uint8, torch.bool]
@@ -128,15 +128,18 @@ def test_bytes_cannot_name_code_that_is_not_a_struct():
     [
         lambda tree: tree["w"].add_(1),
         lambda tree: tree["w"][:1].zero_(),
-        lambda tree: tree.update(w=torch.ones(2)),
+        lambda tree: tree["w"].data.add_(1),
+        lambda tree: tree["w"].numpy().fill(0),
+        lambda tree: tree.update(w=torch.ones(2).double()),
+        lambda tree: tree.update(w=torch.ones(1, 2)),
         lambda tree: tree["seen"].append(1),
         lambda tree: tree.pop("seen"),
     ],
 )
-def test_a_seal_breaks_on_any_change_but_not_on_reading(change):
+def test_any_change_is_noticed_but_reading_is_none(change):
     tree = {"w": torch.ones(2), "seen": [float("nan")]}
-    seal = Seal(tree)
+    packed = Packed.of(tree)
     tree["w"].sum()
-    assert not seal.is_broken()
+    assert packed.holds(tree)
     change(tree)
-    assert seal.is_broken()
+    assert not packed.holds(tree)
