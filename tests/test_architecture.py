@@ -53,7 +53,7 @@ def test_the_wheel_lists_every_package():
     assert set(listed) == found | {"fclbench.scenarios", "fclbench.strategies"}
 
 
-@pytest.mark.parametrize("part", HEIGHT)
+@pytest.mark.parametrize("part", sorted(HEIGHT))
 def test_a_part_imports_only_from_below(part):
     for file in files_of(part):
         used = {name.split(".")[1] for name in imports(file) if name.startswith("fclbench.")}
