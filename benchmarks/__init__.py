@@ -1,0 +1,1 @@
+"""Benchmarks that take minutes and an idle machine."""

@@ -1,0 +1,1 @@
+"""fclbench against other ways to do the same work: `python -m benchmarks.peers --help`."""

@@ -1,0 +1,1 @@
+"""The programs that are timed. Each runs as a process of its own, and imports little."""
