@@ -25,6 +25,8 @@ def predict(
     from fclbench.studies.predict import predict as label
 
     if out is not None:
+        if out.suffix.lower() != ".csv":
+            raise InputError(f"The labels are written as CSV, so end --out in .csv, not {out}.")
         if out.exists():
             raise InputError(f"{out} exists already. Choose another --out, or move it away.")
         require_writable(out.parent, "Choose another --out.")

@@ -25,7 +25,7 @@ def show(
 ) -> None:
     """Show a scenario's or a strategy's settings, and count the images of a FILE.toml."""
     from fclbench.spec.catalogue import Description, describe
-    from fclbench.spec.scenario import find_scenario
+    from fclbench.spec.scenario import find_scenario, refuse_data_as_scenario
 
     scenarios, strategies = plugins.names(plugins.SCENARIOS), plugins.names(plugins.STRATEGIES)
     if name.lower().endswith(".py"):
@@ -35,6 +35,7 @@ def show(
             print(_strategy(own_name, Description.of(strategy)))
         return
     if not name.lower().endswith(".toml"):
+        refuse_data_as_scenario(name, scenarios + strategies)
         name = match("scenario or strategy", name, scenarios + strategies)
     if name in strategies:
         print(_strategy(name, describe(plugins.find(plugins.STRATEGIES, "strategy", name))))

@@ -1,16 +1,18 @@
 """A table in memory: a mapping of arrays, tensors or lists, or a `datasets.Dataset`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from fclbench.data.listing import stamp_files
 from fclbench.data.objects import as_array, as_image, as_vectors
 from fclbench.data.table import Column, Indices, RawImage, require_few_enough
+from fclbench.data.wording import some
 from fclbench.errors import InputError, unknown
 from fclbench.spec.source import Source
 
@@ -52,7 +54,7 @@ class ArrayTable:
         require_few_enough(len(self._images), "The data")
         self.columns = {}
         for title in source.label_columns:
-            values = as_array(read(data, title))
+            values = _categories(read(data, title), title, title == source.group)
             if len(values) != len(self._images):
                 raise InputError(
                     f"Column {title!r} has {len(values):,} rows for {len(self._images):,} images."
@@ -90,14 +92,30 @@ class ArrayTable:
         return as_image(self._images[row], f"Row {row} of column {self._title!r}")
 
 
+def _categories(column: Any, title: str, may_be_empty: bool) -> NDArray[Any]:
+    values = as_array(column)
+    if values.ndim != 1 or values.dtype.kind in "biu":
+        return values
+    import pandas as pd  # Slow to import, and integers do without it.
+
+    # From the column itself, since beside text numpy spells a NaN out.
+    is_missing = pd.isna(np.fromiter(column, object))
+    if may_be_empty:
+        return np.where(is_missing, "", values.astype(str))
+    if len(empty := np.flatnonzero(is_missing | (values == ""))):
+        rows = some([f"row {row}" for row in empty.tolist()])
+        raise InputError(f"Column {title!r} has no value in {rows}. Fill it in, or remove the row.")
+    return values
+
+
 def _mapping_column(data: Any, title: str) -> Any:
     values = data[title]
     if getattr(values, "ndim", 0):
         return as_array(values)
     is_single = isinstance(values, str | bytes) or hasattr(values, "ndim")
-    if is_single or not isinstance(values, Iterable):
+    if is_single or not isinstance(values, Sized):
         raise InputError(f"Column {title!r} must be an array, a tensor or a list of rows.")
-    return list(values)
+    return list(data[title])
 
 
 def _dataset_column(dataset: Any, title: str) -> Any:

@@ -74,9 +74,9 @@ def _of_copies(rows: Collection, copies: Copies) -> Iterator[_Flaw]:
         "They raise the accuracy: remove one of each pair.",
     )
     yield "Identical images under two labels", differing(rows.labels), "Keep the right one."
-    parted = np.intersect1d(rows.groups[rows.is_test], rows.groups[~rows.is_test])
+    sizes, tested = np.bincount(rows.groups), np.bincount(rows.groups, rows.is_test)
+    parted = np.flatnonzero((tested > 0) & (tested < sizes))
     # Those that are only copies of one image have been named above.
-    sizes = np.bincount(rows.groups)
     copied = {rows.groups[own[0][0]] for own in copies if len(own) == sizes[rows.groups[own[0][0]]]}
     if count := len(set(parted) - copied):
         fix = "Put each group on one side, or remove data.split."

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
@@ -11,13 +11,14 @@ from rich.filesize import decimal
 
 from fclbench.data.collection import Copies, Labelling, row_type, write_collection
 from fclbench.data.decoding import write_pieces
-from fclbench.data.grouping import join_groups
+from fclbench.data.image_files import FileTable
 from fclbench.data.images import unreadable
 from fclbench.data.origin import Origin
 from fclbench.data.pieces import DIGEST_BYTES, Piece
-from fclbench.data.sampling import hold_out, members
+from fclbench.data.sampling import hold_out, join_groups, members
 from fclbench.data.selection import select
 from fclbench.data.table import Indices
+from fclbench.data.versions import DecodedFiles
 from fclbench.errors import InputError
 from fclbench.spec.source import Source
 from fclbench.terminal import say
@@ -32,9 +33,13 @@ class Build:
         self._has_own_names = source.is_local
         self._table = table = origin.open(source)
         self._selection = select(table, source)
+        rows, self._decoded = self._selection.rows, None
+        if isinstance(table, FileTable) and source.is_local:
+            self._decoded = DecodedFiles([table.files[row] for row in rows.tolist()], folder)
+            rows = rows[self._decoded.rows < 0]
         self._pieces = [
             Piece(chunk, image_size, table.inputs, self._pieces_folder)
-            for chunk in table.chunks(self._selection.rows)
+            for chunk in table.chunks(rows)
         ]
         self._missing = [piece for piece in self._pieces if not piece.is_finished()]
         missing_bytes = sum(piece.chunk.size for piece in self._missing)
@@ -48,12 +53,14 @@ class Build:
 
     def run(self) -> None:
         self._require_space()
-        self._decode()
+        if self._pieces:
+            self._decode()
         selection = self._selection
-        digests = np.fromiter((digest for digest, _ in _records(self._pieces)), f"S{DIGEST_BYTES}")
+        digests = np.fromiter((digest for digest, _ in self._records()), f"S{DIGEST_BYTES}")
+        files = None if self._decoded is None else self._decoded.index(digests)
         keys = selection.groups, selection.clients, selection.is_test, selection.tasks
         order = np.lexsort((*(key for key in keys if key is not None), selection.labels, digests))
-        digests = digests[order]
+        digests, files = digests[order], None if files is None else files[order]
         _, contents = np.unique(digests, return_inverse=True)
         given = selection.groups
         groups = contents if given is None else join_groups(contents, given[order], digests)
@@ -61,14 +68,23 @@ class Build:
 
         fingerprint = self._fingerprint(digests.tobytes(), rows)
         copies = self._copies(order, contents)
-        pixels = (pixels for _, pixels in _records(self._pieces))
+        pixels = (pixels for _, pixels in self._records())
         images = zip(np.argsort(order).tolist(), pixels, strict=True)
-        write_collection(self._folder, rows, fingerprint, copies, images, self._image_size)
-        shutil.rmtree(self._pieces_folder)
+        write_collection(self._folder, rows, fingerprint, copies, images, self._image_size, files)
+        shutil.rmtree(self._pieces_folder, ignore_errors=True)
+
+    def _records(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each chosen row's digest and pixels."""
+        new = (record for piece in self._pieces for record in piece.read())
+        if (old := self._decoded) is None:
+            return new
+        return (next(new) if row < 0 else old.record(row) for row in old.rows.tolist())
 
     def _decode(self) -> None:
-        count = len(self._selection.rows)
-        title = f"Decoding {count:,} images of {self._name} at {self._image_size} px"
+        count = sum(len(piece.chunk.rows) for piece in self._pieces)
+        title = (
+            f"Decoding {count:,} image{'s' * (count > 1)} of {self._name} at {self._image_size} px"
+        )
         if self._table.inputs is not None:
             title = f"Storing {count:,} feature vectors of {self._name}"
         if self.download_bytes:
@@ -132,8 +148,3 @@ class Build:
                 f"Decoding {self._name} needs {decimal(needed)} in {self._folder.parent}, which "
                 f"has {decimal(free)} free. Make room, lower image_size, or set FCLBENCH_CACHE."
             )
-
-
-def _records(pieces: Sequence[Piece]) -> Iterator[tuple[bytes, bytes]]:
-    for piece in pieces:
-        yield from piece.read()

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fclbench.data.checksum import checksum
 from fclbench.data.table import Indices, Mask, Pixels, Vectors
 from fclbench.files import atomically
 
 PIXELS, ROWS, ABOUT, CHECKSUM = "pixels.npy", "rows.npy", "about.json", "checksum"
-COPIES = "copies.json"
+COPIES, FILES = "copies.json", "files.npy"
+# Raised when the same source would give other files, so that old ones are not used.
+FORMAT = 2
 
 Copies = list[list[tuple[int, str]]]
 """For each image that occurs more than once, its rows and where a person would find them."""
@@ -92,6 +95,7 @@ def write_collection(
     copies: Copies,
     images: Iterable[tuple[int, bytes]],
     image_size: int,
+    files: NDArray[np.void] | None,
 ) -> None:
     """Write a collection, whose images come as (row, pixels) in any order."""
     # Files are replaced, never overwritten: another process may have the old ones mapped.
@@ -107,6 +111,9 @@ def write_collection(
     with atomically(folder / ROWS) as draft, draft.open("wb") as file:
         clients = [] if rows.clients is None else [rows.clients]
         np.save(file, np.stack([rows.labels, rows.tasks, rows.groups, rows.is_test, *clients]))
+    if files is not None:
+        with atomically(folder / FILES) as draft, draft.open("wb") as file:
+            np.save(file, files)
     with atomically(folder / COPIES) as draft:
         draft.write_text(json.dumps(copies))
     keys = ("name", "class_names", "task_names", "client_names", "inputs")
@@ -118,4 +125,5 @@ def write_collection(
 
 
 def _checksum(folder: Path) -> bytes:
-    return checksum(folder / ABOUT, folder / ROWS, folder / COPIES, folder / PIXELS).encode()
+    always = (folder / name for name in (ABOUT, ROWS, COPIES, PIXELS))
+    return checksum(*always, *folder.glob(FILES)).encode()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fclbench.data.guessing import USUAL_TITLES, guess_columns
+from fclbench.data.listing import is_image
 from fclbench.data.origin import locate
 from fclbench.data.paths import find_image_folder
 from fclbench.data.sampling import hold_out
@@ -41,6 +42,11 @@ _COLUMNS = {
 def draft_scenario(path: Path) -> Path:
     """Write `NAME.toml` in the current folder, for the folder or the manifest at `path`."""
     path = Path(os.path.abspath(path.expanduser()))  # noqa: PTH100 (keeps the name of a link)
+    if path.suffix.lower() == ".toml" or (path.is_file() and is_image(path.name)):
+        raise InputError(
+            f"{path.name} is no collection. Name a spreadsheet that lists the images, "
+            "or a folder with a subfolder for each class."
+        )
     target = Path(f"{path.name if path.is_dir() else path.stem}.toml")
     text = _text(Source(folder=path) if path.is_dir() else _manifest_source(path))
     try:

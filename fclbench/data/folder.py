@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fclbench.data.image_files import FileTable, local_files, require_one_spelling
-from fclbench.data.listing import is_hidden, is_image, spelled, stamp_files, walk
+from fclbench.data.listing import images_in, is_hidden, is_image, spelled, stamp_files, walk
 from fclbench.data.repository import File
-from fclbench.data.splits import are_splits
+from fclbench.data.splits import are_splits, beside_splits
 from fclbench.data.table import Column, tidy
 from fclbench.data.wording import some
 from fclbench.errors import InputError, unknown
 from fclbench.spec.source import Source
-from fclbench.terminal import say
 
 _CONVERTED = 'Set data.revision = "refs/convert/parquet" to read the hub\'s own parquet copy.'
 
@@ -30,10 +29,7 @@ class FolderOrigin:
         return stamp_files(self.folder, list(filter(is_image, walk(self.folder))))
 
     def open(self, source: Source) -> FileTable:
-        paths = walk(self.folder)
-        if others := [path for path in paths if "/" in path and not is_image(path)]:
-            say(f"Passing over files in {self.name} that are not images: {some(others)}.")
-        files = local_files(self.folder, list(filter(is_image, paths)))
+        files = local_files(self.folder, images_in(self.folder))
         fix = "Give each class a subfolder that holds its images, or list them in a manifest."
         return _table(self.name, files, 0, source, fix)
 
@@ -63,7 +59,14 @@ def _table(name: str, files: Sequence[File], depth: int, source: Source, fix: st
     if not files:
         raise InputError(f"There are no images in {name}. {fix}")
     folders = [file.path.split("/")[depth:-1] for file in files]
-    has_splits = are_splits({own[0] for own in folders if own}) and max(map(len, folders)) > 1
+    tops = {own[0] for own in folders if own}
+    if (strays := beside_splits(tops)) and max(map(len, folders)) > 1:
+        # Otherwise "train" and "test" would be learnt as classes.
+        raise InputError(
+            f"{name} has folders for training and testing, and others beside them: "
+            f"{some(strays)}. Move these into one of the two, or away."
+        )
+    has_splits = are_splits(tops) and max(map(len, folders)) > 1
     level = int(has_splits)
     if loose := [f.path for f, own in zip(files, folders, strict=True) if len(own) <= level]:
         raise InputError(f"Images in {name} lie in no folder of a class: {some(loose)}. {fix}")

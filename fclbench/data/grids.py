@@ -102,7 +102,9 @@ def _workbook(path: Path, chosen: str | None) -> list[Grid]:
             names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
             if chosen is not None:
                 names = [match(f"sheet of {path.name}", chosen, (each.name for each in sheets))]
-            values = {name: _unmerged(book.get_sheet_by_name(name)) for name in names}
+            # Asking for the merged cells of an ODS file is an error.
+            read = partial(book.get_sheet_by_name, load_merged_cells=path.suffix.lower() != ".ods")
+            values = {name: _unmerged(read(name)) for name in names}
     except CalamineError as error:
         raise InputError(f"Cannot read {path.name} ({error}). Save it again as XLSX.") from None
     return [Grid(partial(_as_text, rows, 1), name) for name, rows in values.items()]

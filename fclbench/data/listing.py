@@ -1,14 +1,17 @@
 """The files in a user's folder: which of them count, and whether any has changed."""
 
 import os
+import struct
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from xxhash import xxh3_128
 
-from fclbench.data.table import require_few_enough
+from fclbench.data.table import MOST_ROWS, require_few_enough
+from fclbench.data.wording import some
 from fclbench.errors import InputError
+from fclbench.terminal import say
 
 _READABLE = "jpg jpeg jpe jfif mpo png tif tiff webp bmp gif"
 # These count as images too, so that they are reported and not passed over.
@@ -17,6 +20,7 @@ _IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".
 _SYSTEM_NAMES = frozenset(
     ["thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin"]
 ) | {"system volume information", "lost+found"}
+_STATE = struct.Struct("<QQdq")
 
 
 def is_image(name: str) -> bool:
@@ -35,16 +39,22 @@ def spelled(name: str) -> str:
 
 def walk(folder: Path) -> list[str]:
     """The sorted paths, relative to the folder, of all files in it that are not hidden."""
-    paths = []
     try:
-        for path in _walk(str(folder), "", frozenset()):
-            paths.append(path)
-            require_few_enough(len(paths), folder.name)
+        paths = list(islice(_walk(str(folder), "", frozenset()), MOST_ROWS + 1))
     except OSError as error:
         raise InputError(
             f"Cannot read the folder {error.filename}: {error.strerror}. Check the path."
         ) from None
+    require_few_enough(len(paths), folder.name)
     return sorted(paths)
+
+
+def images_in(folder: Path) -> list[str]:
+    """Those of `walk`'s paths that are images, with a note of the others."""
+    paths = walk(folder)
+    if others := [path for path in paths if not is_image(path)]:
+        say(f"Passing over files in {folder.resolve().name} that are not images: {some(others)}.")
+    return list(filter(is_image, paths))
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
@@ -71,14 +81,21 @@ def stat_or_none(folder: str, path: str) -> os.stat_result | None:
 
 def stamp_files(folder: Path, paths: Sequence[str]) -> str:
     """A text that changes when one of the files does, and not when the folder is moved."""
-    total = xxh3_128(ascii(paths).encode())
-    return total.hexdigest() + stamp_stats(map(partial(stat_or_none, str(folder)), paths))
-
-
-def stamp_stats(stats: Iterable[os.stat_result | None]) -> str:
-    total = xxh3_128()
-    for stat in stats:
-        # A copy that keeps the size and the modification time still moves the change time.
-        state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) if stat else None
-        total.update(b"%d %d %d %d;" % state if state else b"missing;")
+    total = xxh3_128("\0".join(paths).encode(errors="surrogatepass"))
+    total.update(b";".join(file_states(folder, paths)))
     return total.hexdigest()
+
+
+def file_states(folder: Path, paths: Iterable[str]) -> list[bytes]:
+    """For each file, bytes that change when it does. They are empty if it is missing."""
+    # Every start waits for this loop, so it calls nothing that is written in Python.
+    start, states = f"{folder}/", []
+    for path in paths:
+        try:
+            stat = os.stat(path if path[:1] == "/" else start + path)  # noqa: PTH116
+        except (OSError, ValueError):
+            states.append(b"")
+        else:
+            # A copy that keeps the size and the modification time still moves the change time.
+            states.append(_STATE.pack(stat.st_ino, stat.st_size, stat.st_mtime, stat.st_ctime_ns))
+    return states

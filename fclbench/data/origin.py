@@ -13,9 +13,10 @@ from typing import Protocol
 from fclbench.data.arrays import ArrayTable
 from fclbench.data.checksum import checksum
 from fclbench.data.folder import FolderOrigin, repository_folders
+from fclbench.data.image_files import local_files
 from fclbench.data.listing import is_image, stamp_files, walk
 from fclbench.data.manifest import ManifestOrigin
-from fclbench.data.repository import File, LocalFile, download_command
+from fclbench.data.repository import File, download_command
 from fclbench.data.table import Table
 from fclbench.errors import InputError
 from fclbench.spec.source import InMemory, MemorySource, Source
@@ -74,14 +75,7 @@ class DataDirOrigin:
         return stamp_files(self.data_dir / self.name, self._paths())
 
     def open(self, source: Source) -> Table:
-        folder = self.data_dir / self.name
-        try:
-            files = [
-                LocalFile(path, str(folder / path), (folder / path).stat().st_size)
-                for path in self._paths()
-            ]
-        except OSError as error:
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        files = local_files(self.data_dir / self.name, self._paths())
         return _repository_table(files, source, is_remote=False)
 
     def _paths(self) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fclbench.data.listing import is_hidden, is_image, spelled, stat_or_none
+from fclbench.data.listing import file_states, is_hidden, is_image, spelled, stat_or_none
 from fclbench.data.table import fold
 from fclbench.data.wording import some
 from fclbench.errors import InputError
@@ -25,8 +25,20 @@ class Finder:
     def find(self, written: str) -> str:
         """The path of the one file that is meant, or else the path as it was written."""
         path = written.replace("\\", "/")
-        if stat_or_none(self._folder, path):
-            return path
+        return path if stat_or_none(self._folder, path) else self._search(path)
+
+    def states(self, written: Sequence[str]) -> list[bytes]:
+        """The files' states, with one call to the system for each path that was written exactly."""
+        folder = Path(self._folder)
+        states = file_states(folder, [path.replace("\\", "/") for path in written])
+        inexact = [row for row, state in enumerate(states) if not state]
+        found = file_states(folder, [self._search(written[row]) for row in inexact])
+        for row, state in zip(inexact, found, strict=True):
+            states[row] = state
+        return states
+
+    def _search(self, written: str) -> str:
+        path = written.replace("\\", "/")
         found = "/" if path.startswith("/") else ""
         for part in filter(None, path.split("/")):
             names = [part] if part in (".", "..") else self._names(found).get(fold(part), [])
@@ -34,11 +46,6 @@ class Finder:
                 return path
             found = posixpath.join(found, part if part in names else names[0])
         return found
-
-    def stat(self, written: str) -> os.stat_result | None:
-        """The status of that file, with one call to the system if its path was written exactly."""
-        exact = stat_or_none(self._folder, written.replace("\\", "/"))
-        return exact or stat_or_none(self._folder, self.find(written))
 
     def _list(self, inner: str) -> dict[str, list[str]]:
         """The names in a folder by how they may be typed, an image's also without its suffix."""
@@ -56,7 +63,7 @@ def find_image_folder(manifest: Path, paths: Sequence[str]) -> Path:
     sample = paths[:: -(-len(paths) // _PATHS_TRIED)]
 
     def found(folder: Path) -> int:
-        return sum(stat is not None for stat in map(Finder(folder).stat, sample))
+        return sum(map(bool, Finder(folder).states(sample)))
 
     home = manifest.parent
     counts = {home: found(home)}

@@ -1,6 +1,6 @@
-"""Subsets that no seed changes.
+"""Subsets that no seed changes, and the groups of rows that they may not part.
 
-Both take rows from the front. Rows are sorted by their digests, which makes that a random draw.
+They take rows from the front. Rows are sorted by their digests, which makes that a random draw.
 """
 
 import numpy as np
@@ -40,6 +40,24 @@ def fair_subset(labels: Indices, size: int) -> Indices:
     """The positions of at most `size` rows in the classes' proportions. Smaller subsets nest."""
     quantiles = _quantiles(labels, np.ones_like(labels))
     return np.sort(np.argsort(quantiles, kind="stable")[:size])
+
+
+def join_groups(contents: Indices, given: Indices, digests: NDArray[np.bytes_]) -> Indices:
+    """Number the groups that identical images and a group column form together.
+
+    Rows come sorted by `digests`. A group's number depends on its images, not on its name.
+    """
+    from scipy.sparse import coo_array  # Slow to import, and few sources have a group column.
+    from scipy.sparse.csgraph import connected_components
+
+    offset = contents.max() + 1
+    nodes = offset + given.max() + 1
+    links = coo_array((np.ones(len(given), bool), (contents, offset + given)), (nodes, nodes))
+    _, component_of = connected_components(links, directed=False)
+    _, first, groups = np.unique(component_of[contents], return_index=True, return_inverse=True)
+    # The least of many digests is small, so by their start large groups would be held out first.
+    endings = digests[first].view(">u8").reshape(len(first), -1)[:, -1]
+    return np.argsort(np.argsort(endings))[groups]
 
 
 def members(keys: Indices) -> dict[int, Indices]:

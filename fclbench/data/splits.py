@@ -17,6 +17,14 @@ def are_splits(names: Iterable[str]) -> bool:
     return bool(folded & TRAIN) and folded <= TRAIN | TEST | VALIDATION
 
 
+def beside_splits(names: Iterable[str]) -> list[str]:
+    """The names that are no split, if both sides of one are among the others."""
+    folded = {name: fold(name) for name in sorted(names)}
+    if TRAIN.isdisjoint(folded.values()) or (TEST | VALIDATION).isdisjoint(folded.values()):
+        return []
+    return [name for name, own in folded.items() if own not in TRAIN | TEST | VALIDATION]
+
+
 def sides(splits: Column, test_split: str | None, place: Callable[[int], str]) -> tuple[Mask, Mask]:
     """The training rows and the test rows. Only with `test_split` may a split go unused."""
     names = [fold(name) for name in splits.names]

@@ -21,7 +21,7 @@ RawImage = Path | bytes | Pixels | Vectors
 
 MOST_ROWS = 2_000_000
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def tidy(text: str) -> str:
@@ -81,7 +81,7 @@ class Column:
 
     def code(self, value: int | str, key: str) -> int:
         """The code of a name or number that the scenario file lists under `key`."""
-        if value in self.names:
+        if str(value) in self.names:
             return self.names.index(str(value))
         if value in self.numbers:
             return self.numbers.index(int(value))

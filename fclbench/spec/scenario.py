@@ -1,8 +1,10 @@
 """Scenario files: data, settings, and profiles that override some of the settings."""
 
+import os
 import re
+import shlex
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -14,7 +16,7 @@ from fclbench.errors import InputError, match, unknown
 from fclbench.spec import plugins
 from fclbench.spec.defaults import smoke_profile, with_defaults
 from fclbench.spec.settings import Settings
-from fclbench.spec.source import InMemory, MemorySource, Source
+from fclbench.spec.source import FORWARD_SLASHES, InMemory, MemorySource, Source
 from fclbench.spec.values import Spec, Whole, checked
 
 DEFAULT_PROFILE = "quick"
@@ -76,9 +78,19 @@ def find_scenario(name: str) -> Scenario:
     if name.lower().endswith(".toml"):
         path = Path(name).expanduser()
         return _read(path.stem, path, is_users=not path.resolve().is_relative_to(_LIBRARY))
+    refuse_data_as_scenario(name, plugins.names(plugins.SCENARIOS))
     point = plugins.find(plugins.SCENARIOS, "scenario", name)
     folder = resources.files(plugins.load(point.module))
     return _read(point.name, Path(str(folder)) / f"{point.name}.toml", is_users=False)
+
+
+def refuse_data_as_scenario(name: str, known: list[str]) -> None:
+    """A newcomer may name the spreadsheet or the folder in place of its scenario file."""
+    if name.strip().lower() not in map(str.lower, known) and os.path.exists(name):  # noqa: PTH110
+        raise InputError(
+            f"{name} is not a scenario file, whose name ends in .toml. "
+            f"Write one for it with `fclbench new --scenario {shlex.quote(name)}`."
+        )
 
 
 def general(values: Values) -> Settings:
@@ -117,14 +129,20 @@ def _holds_vectors(data: Any, title: str) -> bool:
     import numpy as np  # Here, so that listing the scenarios does not wait for it.
 
     titles = data.keys() if hasattr(data, "keys") else getattr(data, "column_names", None)
-    if titles is None:
+    if titles is None or not hasattr(data, "__len__"):
         raise InputError(
             f"The data is a {type(data).__name__}. Pass a datasets.Dataset, or a mapping of "
             'columns such as {"image": images, "label": labels}.'
         )
+    if isinstance(getattr(data, "column_names", None), dict):
+        raise InputError(
+            'The data has several splits. Pass one, as in data["train"], or join them and name '
+            "the column that tells them apart in `split`."
+        )
     if title not in titles:
         raise unknown("column", title, map(str, titles))
-    return isinstance(data[title], Iterable) and np.ndim(next(iter(data[title]), 0)) == 1
+    # Looking at a generator's first row would use it up.
+    return isinstance(data[title], Sized) and np.ndim(next(iter(data[title]), 0)) == 1
 
 
 def _read(name: str, path: Path, is_users: bool) -> Scenario:
@@ -185,6 +203,8 @@ def _parse(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1].strip() if number else ""
+        if "\\" in line:
+            raise InputError(f"{FORWARD_SLASHES}, not as: {line:.100}") from None
         raise InputError(
             f'the file is not valid TOML: {error}. Write lines as key = 3 or key = "text", '
             f"with straight quotes{f', not as: {line:.100}' if line else '.'}"

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, InstanceOf, StrictInt, model_validat
 from fclbench.spec.values import Spec
 
 PATH_KEYS = frozenset({"folder", "manifest", "image_folder"})
+FORWARD_SLASHES = "TOML reads a backslash as an escape. Write paths with forward slashes"
 _KINDS = ("manifest", "folder", "hub", "function")
 _COLUMN_KEYS = ("image", "label", "task", "client", "split", "group")
 _ONLY_FOR = {
@@ -99,6 +100,9 @@ class Source(Spec):
             for key in keys:
                 if getattr(self, kind) is None and getattr(self, key) is not None:
                     raise ValueError(f"data.{key} applies only to data.{kind}.")
+        for key in sorted(PATH_KEYS):
+            if set(str(getattr(self, key))) & set("\b\t\n\f\r"):  # As in "images\train".
+                raise ValueError(f"In data.{key}, {FORWARD_SLASHES}.")
         for key in _COLUMN_KEYS:
             if self.folder and getattr(self, key) != Source.model_fields[key].default:
                 raise ValueError(

@@ -21,7 +21,7 @@ def export(
     client: str | None = None,
     strategy: StrategyChoice | None = None,
 ) -> Path:
-    """Write a program for `torch.export.load`, by default beside the run's record.
+    """Write a program for `torch.export.load`, by default in the model's folder.
 
     It takes N×3×S×S bytes, or N×D features, and gives each class's probability.
     """
@@ -33,6 +33,8 @@ def export(
         )
     require_writable(path.parent, "Choose another --out.")
 
+    # torch warns of weights that are stored channels-last when it saves them.
+    nn.utils.convert_conv2d_weight_memory_format(predictor.network, torch.contiguous_format)
     settings = predictor.card.settings
     if settings.inputs:
         module: nn.Module = predictor

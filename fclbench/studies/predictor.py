@@ -1,5 +1,6 @@
 """A kept model, opened again: it scores images exactly as the end of its run did."""
 
+import time
 from hashlib import sha256
 from pathlib import Path
 
@@ -68,8 +69,13 @@ def _find(run: Path) -> Path:
     if not found:
         raise InputError(f"There is no trained model in {run}. Run with --keep-model to keep one.")
     if len(found) > 1:
-        runs = "".join(f"\n  {each.parent}" for each in found[:_MOST_LISTED])
-        raise InputError(f"{run} holds {len(found)} trained models. Name one, such as:{runs}")
+        # After an edit, the time is what tells the run on the new images from that on the old.
+        dated = sorted((((each / CARD).stat().st_mtime, each) for each in found), reverse=True)
+        runs = "".join(
+            f"\n  {each.parent}  ({time.strftime('%Y-%m-%d %H:%M', time.localtime(kept))})"
+            for kept, each in dated[:_MOST_LISTED]
+        )
+        raise InputError(f"{run} holds {len(found)} trained models. Name one; newest first:{runs}")
     return found[0]
 
 
@@ -98,7 +104,8 @@ def _choose(kind: str, name: str | None, names: list[str], is_needed: bool) -> i
             raise InputError(f"This model is the same for every {kind}. Leave out --{kind}.")
         return None
     if name is None and len(names) > 1:
-        raise InputError(f"This model needs --{kind}. Choose from: {', '.join(names)}.")
+        choices = ", ".join(map(repr, names))  # A task's name may hold commas.
+        raise InputError(f"This model needs --{kind}. Choose from: {choices}.")
     return 0 if name is None else names.index(match(kind, name, names))
 
 

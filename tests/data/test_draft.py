@@ -85,3 +85,10 @@ def test_a_manifest_without_classes_or_paths_is_refused(rows, kept, message):
     with pytest.raises(InputError, match=message):
         drafted([row[kept] for row in [HEADER, *rows]])
     assert not Path("list.toml").exists()
+
+
+@pytest.mark.parametrize("name", ["mine.toml", "painting.JPG"])
+def test_a_scenario_file_or_an_image_is_not_read_as_a_table(rows, name):
+    Path(name).touch()
+    with pytest.raises(InputError, match="is no collection"):
+        draft_scenario(Path(name))

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from fclbench.data import images, loose
+from fclbench.data import images
 from fclbench.data.collection import Collection
-from fclbench.data.loose import load_images
 from fclbench.data.prepare import prepare, survey
 from fclbench.errors import InputError
 from fclbench.spec.source import Source
@@ -95,7 +94,7 @@ def test_hidden_files_thumbnails_and_circular_links_change_nothing(art, tmp_path
         put(copy / name, b"?")
     (copy / "007/loop").symlink_to(copy)
     assert load(copy).fingerprint == clean.fingerprint
-    assert "not images: 007/notes.txt." in capsys.readouterr().err
+    assert "not images: 007/notes.txt, README.md." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -148,17 +147,14 @@ def test_a_hub_data_set_of_folders_equals_the_folder(art, data_dir, folder, monk
         prepare(source, 8, data_dir)
 
 
-def test_loose_images_are_decoded_as_in_training(art, monkeypatch):
-    monkeypatch.setattr(loose, "BATCH_SIZE", 4)
-    put(art / "007/._0.png", b"?")
-    batches = list(load_images([art / "007", *sorted(art.glob("[!0]*/*"))], 8))
-    assert [file for files, _ in batches for file in files] == sorted(art.glob("*/[!.]*"))
-    pixels = np.concatenate([pixels for _, pixels in batches])
-    assert sorted(map(bytes, pixels)) == sorted(map(bytes, load(art).pixels))
+def test_a_stray_folder_beside_the_split_is_not_learnt_as_a_class(tmp_path):
+    for seed, side in enumerate(["train", "test", "unsorted"]):
+        write_classes(tmp_path / "art" / side, {"cat": 3, "dog": 3}, seed)
+    with pytest.raises(InputError, match="others beside them: unsorted"):
+        load(tmp_path / "art")
 
 
-def test_all_unreadable_loose_images_are_in_one_message(art, monkeypatch):
-    monkeypatch.setattr(loose, "BATCH_SIZE", 4)
-    put(art / "007/bad.jpg", b"?")
-    with pytest.raises(InputError, match=r"2 images.*\n.*bad\.jpg.*\n.*absent\.png: no such file"):
-        list(load_images([art, art / "absent.png"], 8))
+def test_a_number_means_the_class_of_that_name_before_the_one_at_that_index(tmp_path):
+    art = write_classes(tmp_path / "art", {"1": 3, "2": 3, "other": 3})
+    folder = prepare(Source(folder=art, exclude=[2]), 8, None)
+    assert Collection.open(folder).class_names == ["1", "other"]

@@ -70,6 +70,7 @@ FORMS = {
     "empty rows": lambda rows: as_csv([*rows[:3], [], ["", " ", ""], *rows[3:], []]).encode(),
     "repeated header": lambda rows: as_csv([*rows[:9], rows[0], *rows[9:]]).encode(),
     "stray spaces": cells(lambda cell: f" {cell}\xa0 "),
+    "padding with NUL": cells(lambda cell: cell + "\0" * (cell == "NA")),
     "headers in capitals": lambda rows: as_csv([map(str.upper, rows[0]), *rows[1:]]).encode(),
     "decomposed accents": cells(lambda cell: unicodedata.normalize("NFD", cell)),
     "backslashes": paths(lambda path: ".\\" + path.replace("/", "\\")),

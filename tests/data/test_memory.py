@@ -91,7 +91,9 @@ def test_settings_that_feature_vectors_cannot_obey_are_refused(tmp_path, overrid
         (PIXELS, "mapping of columns"),
         ({"x": PIXELS, "label": LABELS}, "Unknown column 'image'"),
         ({"image": PIXELS, "label": "cat"}, "a list of rows"),
-        ({"image": PIXELS, "label": [None, *LABELS[1:]]}, "in every row"),
+        ({"image": PIXELS, "label": [None, *LABELS[1:]]}, "no value in row 0"),
+        ({"image": PIXELS[:3], "label": ["cat", np.nan, ""]}, "no value in row 1, row 2"),
+        ({"image": iter(PIXELS), "label": LABELS}, "a list of rows"),
         ({"image": PIXELS[:0], "label": np.array([], int)}, "No image"),
         ({"image": PIXELS.astype(float), "label": LABELS}, "floats from 0 to 1"),
         ({"image": np.zeros((20, 5, 5, 5)), "label": LABELS}, "is no image"),
@@ -103,3 +105,19 @@ def test_settings_that_feature_vectors_cannot_obey_are_refused(tmp_path, overrid
 def test_data_of_the_wrong_form_is_refused(data, message):
     with pytest.raises(InputError, match=message):
         load(data)
+
+
+def test_a_row_without_a_group_is_one_by_itself():
+    data = {"image": PIXELS[:4], "label": LABELS[:4], "object": ["vase", None, np.nan, "vase"]}
+    source = scenario("mine", data, group="object").source
+    assert sorted(np.bincount(Collection.open(prepare(source, 4, None)).groups)) == [1, 1, 2]
+
+
+def test_a_dataset_that_is_no_single_table_is_refused():
+    from datasets import Dataset
+
+    dataset = Dataset.from_dict({"image": np.eye(4), "label": [0, 1, 0, 1]})
+    with pytest.raises(InputError, match="several splits"):
+        load(dataset.train_test_split())
+    with pytest.raises(InputError, match="IterableDataset"):
+        load(dataset.to_iterable_dataset())

@@ -91,3 +91,18 @@ def test_a_file_saved_on_windows_equals_the_clean_one(write, tmp_path):
 def test_a_mistake_is_named_with_its_file(write, text, message):
     with pytest.raises(InputError, match=rf"mine\.toml: .*{message}"):
         find_scenario(write(text))
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\me\art", r"images\train"])
+def test_a_windows_path_that_toml_garbles_is_explained(write, path):
+    with pytest.raises(InputError, match="forward slashes"):
+        find_scenario(write(f'[data]\nfolder = "{path}"'))
+
+
+def test_data_in_place_of_a_scenario_file_points_to_new(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "paintings", "digits":
+        (tmp_path / name).mkdir()
+    with pytest.raises(InputError, match="fclbench new --scenario paintings"):
+        find_scenario("paintings")
+    assert not find_scenario("digits").is_users

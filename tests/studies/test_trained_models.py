@@ -74,6 +74,7 @@ def exported_labels(path, files):
     return np.array(about["class_names"])[numbers]
 
 
+@pytest.mark.filterwarnings("error:No complete tensor")
 @pytest.mark.parametrize(
     "settings",
     [
@@ -81,6 +82,7 @@ def exported_labels(path, files):
         {"setting": "domain", "precision": "float64"},
         {"precision": "bfloat16", "model": "mlp"},
         {"model": "resnet18", "pretrained": False, "rounds": 1, "image_size": 4},
+        {"model": "efficientnet-b0", "pretrained": False, "rounds": 1, "epochs": 1},
     ],
     ids=str,
 )
@@ -233,3 +235,34 @@ def test_predict_overwrites_nothing(collection):
     Path("collection.csv").write_text("keep")
     assert cli.fclbench("predict results x.png --out collection.csv").code == 2
     assert Path("collection.csv").read_text() == "keep"
+
+
+def test_predict_writes_only_csv():
+    assert "end --out in .csv" in cli.fclbench("predict results x.png --out labels.xlsx").err
+
+
+def test_predict_takes_images_in_any_form(collection, monkeypatch):
+    train(collection)
+    monkeypatch.setattr("fclbench.studies.predict._VALUES_PER_PASS", 2_000)
+    files = list(collection["image"][:5])
+    images = [Image.open(file).copy() for file in files]
+    expected = list(fclbench.predict("results", files).confidence)
+    for given in images, np.stack(images), [*files[:2], *images[2:]]:
+        assert list(fclbench.predict("results", given).confidence) == expected
+    for single in images[0], files[0].read_bytes():
+        assert list(fclbench.predict("results", single).confidence) == pytest.approx(expected[:1])
+    with pytest.raises(fclbench.InputError, match="one colour image or several gray"):
+        fclbench.predict("results", np.array(images[0]))
+    with pytest.raises(fclbench.InputError, match=r"2 images.*\n.*Row 0.*\n.*absent\.png: no such"):
+        fclbench.predict("results", [b"?", *images, "absent.png"])
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file names are always UTF-8")
+def test_predict_accounts_for_every_file_in_a_folder(collection):
+    train(collection)
+    Path("new").mkdir()
+    for name in "caf\udce9.PNG", "._hidden.png", "scan.pdf":
+        Path("new", name).write_bytes(collection["image"][0].read_bytes())
+    done = cli.fclbench("predict results new")
+    assert [row["file"] for row in csv.DictReader(done.out.splitlines())] == ["new/caf\ufffd.PNG"]
+    assert "not images: scan.pdf" in done.err
