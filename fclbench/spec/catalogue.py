@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from fclbench.files import atomically, cache_dir
 from fclbench.spec import plugins
-from fclbench.spec.digests import source_files
+from fclbench.spec.digests import sources
 from fclbench.spec.hyper import Hyper, declared
 
 CORE = ("fedavg", "fedcurv", "fedcurv-dr", "ewc-fl", "lwf-fl", "er-fl", "fedqcl")
@@ -45,7 +45,8 @@ def describe(point: EntryPoint) -> Description:
         if entry.modified == _modified(list(entry.modified)):
             return entry.description
     strategy = plugins.load_strategy(point)
-    entry = _Entry(description=Description.of(strategy), modified=_modified(source_files(strategy)))
+    files = [source.path for source in sources(strategy)]
+    entry = _Entry(description=Description.of(strategy), modified=_modified(files))
     with suppress(OSError), atomically(path) as draft:
         draft.write_text(entry.model_dump_json(), encoding="utf-8")
     return entry.description

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast, get_origin
 
 from pydantic import Field, create_model
 
+from fclbench.errors import InputError
 from fclbench.spec.values import AnyCase, NotBool, Plain, Spec, checked
 
 Value = TypeVar("Value", bound=Plain)
@@ -35,6 +36,10 @@ def hyper(
 
     `search` is the range worth tuning over, or the choices. `minimum` and `maximum` bound numbers.
     """
+    if not isinstance(default, Plain):
+        raise InputError(
+            f"hyper({default!r}) must hold one number, string or bool. Declare one for each value."
+        )
     return cast(Value, Hyper(default, about, search, minimum, maximum))
 
 
@@ -47,9 +52,16 @@ def declared(owner: type, kind: type[Declared]) -> dict[str, Declared]:
 def annotation(owner: type, name: str) -> Any:
     """The type that an attribute was declared with, or None."""
     for base in owner.__mro__:
-        if (hint := inspect.get_annotations(base).get(name)) is not None:
-            # One at a time, as another annotation may name what only a type checker imports.
+        if (hint := inspect.get_annotations(base).get(name)) is None:
+            continue
+        # One at a time, as another annotation may name what only a type checker imports.
+        try:
             return eval(hint, vars(sys.modules[base.__module__])) if isinstance(hint, str) else hint
+        except NameError as error:
+            raise InputError(
+                f"The type of `{base.__name__}.{name}` is needed when it runs, but {error}. "
+                "Import it outside any TYPE_CHECKING block."
+            ) from None
     return None
 
 
@@ -64,6 +76,8 @@ def resolve(strategy: type, name: str, given: Mapping[str, Any]) -> dict[str, Pl
 
 
 def _checked_type(strategy: type, key: str, setting: Hyper) -> Any:
+    if key.startswith("_") or hasattr(Spec, key):
+        raise InputError(f"`{strategy.__name__}.{key}` cannot name a setting. Rename it.")
     kind = annotation(strategy, key) or type(setting.default)
     if kind in (int, float):
         return Annotated[kind, Field(ge=setting.minimum, le=setting.maximum), NotBool]

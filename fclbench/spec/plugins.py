@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from fclbench.errors import InputError, match
+from fclbench.spec import project
 
 STRATEGIES = "fclbench.strategies"
 SCENARIOS = "fclbench.scenarios"
@@ -77,6 +78,7 @@ def load_file(path: Path) -> ModuleType:
     import cloudpickle
 
     path = path.resolve()
+    project.forget_if_edited(path.parent)
     source = path.read_bytes()
     name = f"_fclbench_{sha256(source).hexdigest()[:16]}"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -87,7 +89,16 @@ def load_file(path: Path) -> ModuleType:
     with _blaming(str(path)):
         # Compiled here, because cached bytecode misses an edit made within the same second.
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    _require_own_neighbours(project.with_imports([spec])[0])
     return module
+
+
+def _require_own_neighbours(file: project.Source) -> None:
+    """A process has one module of each name, even if two strategies each bring a `utils.py`."""
+    for spec in file.imports():
+        neighbour = file.path.with_name(f"{spec.name}.py")
+        if neighbour.is_file() and not neighbour.samefile(str(spec.origin)):
+            raise InputError(f"{spec.origin} hides {neighbour}. Rename one of them.")
 
 
 def _make_importable(folder: Path) -> None:
@@ -104,6 +115,6 @@ def _blaming(plugin: str) -> Iterator[None]:
         raise BrokenPluginError(f"Cannot load {plugin}: {error}") from error
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
-        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
+        where = "".join(f" ({each.filename}, line {each.lineno})" for each in frames[:2])
         cause = f"{type(error).__name__}: {error}{where}"
         raise BrokenPluginError(f"Cannot load {plugin}: {cause}. Mend it, or remove it.") from error

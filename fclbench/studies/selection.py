@@ -8,6 +8,7 @@ from fclbench.errors import InputError, match
 from fclbench.federation.strategy import Strategy
 from fclbench.spec import plugins
 from fclbench.spec.catalogue import CORE
+from fclbench.spec.digests import sources
 from fclbench.spec.scenario import Scenario, find_scenario
 from fclbench.terminal import say
 
@@ -28,6 +29,7 @@ def choose_strategies(choice: StrategyChoice) -> dict[str, type[Strategy]]:
     chosen: dict[str, type[Strategy]] = {}
     for item in _each(choice, "strategy", ".py"):
         for name, strategy in _strategies(item):
+            sources(strategy)  # Noted now, as they may be edited while the data downloads.
             _add(chosen, "strategies", name, strategy)
     return chosen
 

@@ -76,6 +76,9 @@ def test_a_file_with_several_strategies_runs_them_all():
         ("mine.py", "def f(:", "mine.py, line 1"),
         ("fedavg.py", SCALED, "name of a built-in strategy"),
         ("mine.py", SCALED + "    seen = []", "`Scaled.seen` is not declared state"),
+        ("mine.py", SCALED + "    betas = hyper((0.9, 0.99))", "Declare one for each value"),
+        ("mine.py", SCALED + "    _steps = hyper(2)", "`Scaled._steps` cannot name a setting"),
+        ("mine.py", SCALED + "    mode: 'Mode' = hyper('a')", "`Scaled.mode` is needed"),
     ],
 )
 def test_a_file_that_cannot_be_used(name, text, said):

@@ -7,7 +7,7 @@ from fclbench.spec import plugins
 from support import cli
 
 # Fewer images than by default, which the faults below do not need.
-SMALL = {"max_train": 24, "setting": "class"}
+SMALL = {"max_train": 12, "setting": "class", "tasks": 2, "rounds": 2, "memory": 4}
 HEAD = """
 import functools
 import os
@@ -29,15 +29,18 @@ FAULTS = {
     ),
     "state in a global": (
         """
-        SEEN = {}
+        import tally
+
+        NORM = torch.nn.BatchNorm2d(3)
 
         class Faulty(Strategy):
             def loss(self, client, batch):
-                SEEN[client.id] = SEEN.get(client.id, 0) + 1
-                return super().loss(client, batch) / SEEN[client.id]
+                NORM(batch.x)
+                tally.SEEN[client.id] = tally.SEEN.get(client.id, 0) + 1
+                return super().loss(client, batch) / tally.SEEN[client.id]
         """,
         ["declares all its state", "any number of workers", "after a resume"],
-        "changed during the run: SEEN",
+        "changed during the run: NORM, tally.SEEN",
     ),
     "unseeded randomness": (
         """
@@ -101,7 +104,7 @@ FAULTS = {
                 self.memory += client.data
         """,
         ["runs in the class setting"],
-        "over the cap of memory = 12",
+        "over the cap of memory = ",
     ),
     "a crash on a hard federation": (
         """
@@ -118,18 +121,28 @@ FAULTS = {
             def loss(self, client, batch):
                 size = sum(each.square().sum() for each in client.weights().values())
                 return super().loss(client, batch) + size
+
+            def predict(self, client, x, task):
+                return client.model(x)
         """,
         ["differs from FedAvg"],
         "FedAvg's, bit for bit",
     ),
-    "a mistyped hook": (
+    "a mistyped hook, and updates that are read twice": (
         """
         class Faulty(Strategy):
-            def agregate(self, server, updates):
+            def aggregate(self, server, updates):
+                server.log("images", self.aggregated(updates))
+                super().aggregate(server, updates)
+
+            def aggregated(self, updates):
+                return sum(update.size for update in updates)
+
+            def consolodate(self, client):
                 pass
         """,
-        ["differs from FedAvg"],
-        "Is `agregate` meant to be `aggregate`?",
+        ["misspelt hook", "learns"],
+        "hook Nothing calls `consolodate`. Is it meant to be `consolidate`? To mend",
     ),
 }
 
@@ -138,12 +151,14 @@ FAULTS = {
 def test_every_built_in_strategy_passes(name):
     verdict = fclbench.check(name)
     assert verdict, str(verdict)
-    assert len(verdict.findings) == 9
+    assert len(verdict.findings) == 11
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_kind_of_fault_is_caught(fault, tmp_path):
     source, claims, said = FAULTS[fault]
+    if "import tally" in source:
+        (tmp_path / "tally.py").write_text("SEEN = {}")
     (tmp_path / "faulty.py").write_text(HEAD + textwrap.dedent(source))
     verdict = fclbench.check(tmp_path / "faulty.py", SMALL)
     assert not verdict

@@ -1,5 +1,6 @@
 """A change never reuses an old result, never overwrites it, and never shares a mean with it."""
 
+import importlib
 import shutil
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import fclbench
 from fclbench.spec import digests
+from fclbench.studies.selection import choose_strategies
 from support.hub import make_rows, write_split
 from support.runs import TINY
 
@@ -34,16 +36,24 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    for name in ("base", "factors"):
+        sys.modules.pop(name, None)
 
 
 def run(strategy, seeds=(0, 1), scenario="digits", settings=TINY, **options):
-    try:
-        return fclbench.run(
-            scenario, strategy, seeds=seeds, settings=settings, workers=1, **options
-        )
-    finally:
-        for name in ("base", "factors"):  # As a new command would import them anew.
-            sys.modules.pop(name, None)
+    return fclbench.run(scenario, strategy, seeds=seeds, settings=settings, workers=1, **options)
+
+
+def loaded(file):
+    (strategy,) = choose_strategies(file).values()
+    return strategy
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
 
 
 def stored():
@@ -62,12 +72,55 @@ def assert_kept_apart(change, rerun):
 
 @pytest.mark.parametrize("file", FILES)
 def test_a_strategys_source_its_base_and_what_they_import(file):
-    for name, text in FILES.items():
-        Path(name).write_text(text)
+    write(FILES)
     run("method.py")
     edited = FILES[file].replace("1.0", "2.0")
     assert_kept_apart(lambda: Path(file).write_text(edited), lambda: run("method.py", seeds=0))
     assert list(fclbench.leaderboard().older_runs) == [2]
+
+
+LATE = """
+from fclbench import Strategy
+
+class Method(Strategy):
+    def loss(self, client, batch):
+        import factors
+        return factors.FACTOR * super().loss(client, batch)
+"""
+
+
+@pytest.mark.parametrize("in_a_notebook", [False, True])
+def test_a_module_that_a_hook_imports(in_a_notebook, tmp_path):
+    def digest():
+        return digests.source_digest(typed_in(LATE) if in_a_notebook else loaded("method.py"))
+
+    sys.path.append(str(tmp_path))
+    write(FILES | {"method.py": LATE})
+    first = digest()
+    write({"factors.py": "FACTOR = 2"})
+    assert (second := digest()) != first
+    importlib.import_module("factors")
+    assert digest() == second
+
+
+def test_an_edit_passes_for_neither_text_until_it_is_reloaded(capsys):
+    write(FILES)
+    base = loaded("method.py").__base__
+    write({"factors.py": "FACTOR = 2"})
+    between = digests.source_digest(base)
+    assert "factors.py changed after it was imported" in capsys.readouterr().err
+    importlib.reload(sys.modules["factors"])
+    after = digests.source_digest(base)
+    write(FILES)
+    importlib.reload(sys.modules["factors"])
+    assert len({digests.source_digest(base), between, after}) == 3
+
+
+def test_a_strategy_never_gets_the_neighbour_of_another():
+    for folder in ("old", "new"):
+        write({f"{folder}/{folder}.py": BASE, f"{folder}/factors.py": "FACTOR = 2"})
+    with pytest.raises(fclbench.InputError, match=r"old/factors\.py hides .*new/factors\.py"):
+        choose_strategies("old/old.py,new/new.py")
 
 
 def test_a_moved_file_is_not_run_again(tmp_path):
@@ -117,22 +170,54 @@ def test_a_class_in_a_notebook_and_what_it_uses(old, new):
     assert_kept_apart(lambda: None, lambda: run(typed_in(NOTEBOOK.replace(old, new)), seeds=0))
 
 
+OBJECTS = """
+import functools
+from torch import nn
+from fclbench import Strategy, local
+
+class Gate(nn.Module):
+    def forward(self, x):
+        return 1.0 * x
+
+class Mask(nn.Module):
+    def forward(self, x):
+        return 2.0 * x
+
+half = functools.partial(lambda x, by: x / by, by=3.0)
+
+class Method(Strategy):
+    gate: Gate = local()
+    mask: nn.Module = local(Mask())
+
+    def loss(self, client, batch):
+        return half(super().loss(client, batch))
+"""
+
+
+@pytest.mark.parametrize("number", ["1.0", "2.0", "3.0"])
+def test_the_objects_that_a_class_in_a_notebook_uses(number):
+    first = digests.source_digest(typed_in(OBJECTS))
+    assert digests.source_digest(typed_in(f"loss = 0.1\n{OBJECTS}")) == first
+    assert digests.source_digest(typed_in(OBJECTS.replace(number, "9.0"))) != first
+    assert not digests.sources(typed_in(OBJECTS))
+
+
 def test_a_built_in_strategy_covers_its_base_class():
     from fclbench.strategies.fedcurv import FedCurv
 
-    assert {file.name for file in digests.source_files(FedCurv)} == {"fedcurv.py", "fedcurv_dr.py"}
+    assert {each.path.name for each in digests.sources(FedCurv)} == {"fedcurv.py", "fedcurv_dr.py"}
 
 
 @pytest.mark.parametrize("file", ["engine/loop.py", "data/augment.py", "toolbox/memory.py"])
 def test_the_code_that_trains(file, tmp_path, monkeypatch, request):
     run("fedavg")
-    copy = shutil.copytree(digests._LIBRARY, tmp_path / "copy")
+    copy = shutil.copytree(digests.LIBRARY, tmp_path / "copy")
     request.addfinalizer(digests.engine_digest.cache_clear)
 
     def edit():
         (copy / file).write_text("changed = True")
         with monkeypatch.context() as patch:
-            patch.setattr(digests, "_LIBRARY", copy)
+            patch.setattr(digests, "LIBRARY", copy)
             digests.engine_digest.cache_clear()
             digests.engine_digest()
 

@@ -1,10 +1,8 @@
 """The checks, each with what it says when it fails."""
 
-import inspect
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,11 +11,11 @@ from loky import ProcessPoolExecutor
 from fclbench.backends.transports import ForgetfulTransport
 from fclbench.errors import InputError
 from fclbench.federation.strategy import Strategy
-from fclbench.spec.digests import variables
-from fclbench.spec.hyper import Hyper, declared
 from fclbench.spec.scenario import DEFAULT_PROFILE, find_scenario, flatten, general
 from fclbench.spec.settings import Setting
+from fclbench.studies.conformance import effect
 from fclbench.studies.conformance.trials import FEDERATION, Outcome, Trial
+from fclbench.studies.conformance.variables import Variables
 from fclbench.studies.conformance.verdict import Finding, Verdict
 from fclbench.studies.selection import choose_strategies
 
@@ -62,23 +60,28 @@ def _supported(kind: type[Strategy], trial: Trial) -> list[Trial]:
 
 
 def _findings(kind: type[Strategy], source: Any, trials: list[Trial]) -> Iterator[Finding]:
-    before = variables(kind)
+    yield effect.has_no_misspelt_hook(kind)
+    variables = Variables(kind)
     outcomes = [trial.run(trial.settings["setting"]) for trial in trials]
     for trial, outcome in zip(trials, outcomes, strict=True):
         yield Finding(
             f"runs in the {trial.settings['setting']} setting, within the API's rules",
             outcome if isinstance(outcome, str) else None,
-            "Do as the message says, or have `unsupported` rule this setting out.",
+            "Mend what the message names, or have `unsupported` rule this setting out.",
         )
     trial, reference = trials[0], outcomes[0]
     if isinstance(reference, str):
         return
-    changed = [name for name, value in variables(kind).items() if before.get(name) != value]
+    changed = variables.changed()
     trial.interrupt("resumed")
     with ProcessPoolExecutor(max_workers=1) as fresh:
         # By its name or file, so that whatever happens when it is imported happens again.
         elsewhere = fresh.submit(_in_a_fresh_process, replace(trial, strategy=[source]))
-        alone = [_differs_from_fedavg(kind, trials, outcomes), _survives_hard_federations(trial)]
+        alone = [
+            effect.learns(trial, reference),
+            effect.differs_from_fedavg(kind, trials, outcomes),
+            _survives_hard_federations(trial),
+        ]
         yield from _repeatability(trial, reference, changed, *elsewhere.result())
     yield from alone
 
@@ -101,7 +104,9 @@ def _repeatability(
         unrepeatable,
         "Its randomness is unseeded. Draw from client.rng(purpose), server.rng(purpose) or torch's "
         "global generator, and never from the clock, the system or a generator of your own. "
-        "If it draws nothing, look for state in a cache or a closure.",
+        "Nothing is seeded on import: for local(nn.Linear(…)), subclass nn.Module and declare "
+        "`name: YourModule = local()`. If it draws nothing, look for state in a cache or a "
+        "closure, and for a loop over a set of strings.",
     )
     if unrepeatable:
         return  # Every other comparison would fail for the same reason.
@@ -112,7 +117,8 @@ def _repeatability(
     yield Finding(
         "declares all its state",
         undeclared or _difference(reference, forgetful, "A run with a new network for each call"),
-        f"{_DECLARE} Keep nothing in globals or on client.model. Draw from client.rng(purpose).",
+        f"{_DECLARE} Keep nothing in globals or on client.model. Draw from client.rng(purpose), "
+        "and cache with client.cached or functools.cache.",
     )
     yield Finding(
         "gives the same result with any number of workers",
@@ -148,30 +154,3 @@ def _survives_hard_federations(trial: Trial) -> Finding:
                 "empty memory, and a client that missed rounds or whole tasks.",
             )
     return Finding(claim)
-
-
-def _differs_from_fedavg(kind: type[Strategy], trials: list[Trial], own: list[Outcome]) -> Finding:
-    bases = kind.__mro__[: kind.__mro__.index(Strategy)]
-    methods = {n for base in bases for n, each in vars(base).items() if inspect.isfunction(each)}
-    if not methods and not declared(kind, Hyper):
-        return Finding("is FedAvg, and claims no more")
-    claim = "differs from FedAvg"
-    for trial, outcome in zip(trials, own, strict=True):
-        plain = {key: value for key, value in trial.settings.items() if "." not in key}
-        fedavg = Trial([Strategy], plain, trial.folder).run(f"fedavg {plain['setting']}")
-        if "predict" in methods or isinstance(outcome, str) or isinstance(fedavg, str):
-            return Finding(claim)
-        if outcome.model_sha256 != fedavg.model_sha256:
-            return Finding(claim)
-    hooks = [name for name in vars(Strategy) if not name.startswith("_")]
-    typos = [
-        f" Is `{method}` meant to be `{near[0]}`?"
-        for method in sorted(methods.difference(hooks))
-        if (near := get_close_matches(method, hooks, n=1, cutoff=0.75))
-    ]
-    return Finding(
-        claim,
-        "Its final weights are FedAvg's, bit for bit, so the method does nothing." + "".join(typos),
-        "See that its strength is not 0, that its term is not detached or made from copies of the "
-        "weights, and that its hooks are reached. If it acts later, try --set rounds=10.",
-    )
