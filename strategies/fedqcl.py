@@ -12,7 +12,8 @@ class FedQCL(Strategy):
 
     The reference is the global model at the current task's start. L_k is the summed CE over task
     k's memory, divided by the batch size: the scale of the authors' code, so their V and δ carry
-    over. The memory is that of `er-fl`. Neither it nor the queues are ever sent.
+    over. The memory is that of `er-fl`. Neither it nor the queues are ever sent, though a
+    client that misses a task's first round fetches the reference all the same.
 
     Ours: the paper's loss is V times this one, which also multiplies the learning rate by V, and
     `normalise` false restores that. L_k is taken in evaluation mode and without augmentation. A

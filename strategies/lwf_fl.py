@@ -1,7 +1,7 @@
 from torch import Tensor
 
-from fclbench import Batch, Client, Server, Strategy, Weights, hyper, shared
-from fclbench.toolbox import distillation_loss
+from fclbench import Batch, Client, Server, Strategy, Weights, hyper, local, shared
+from fclbench.toolbox import OncePerTask, distillation_loss
 
 
 class LearningWithoutForgetting(Strategy):
@@ -13,7 +13,8 @@ class LearningWithoutForgetting(Strategy):
     heads in the task setting, and runs over the old classes in the class setting and over all
     classes in the domain setting. Only a client that sat out a task has to be sent the teacher.
 
-    Ours: `strength` 1 and `temperature` 2.
+    Ours: `strength` 1 and `temperature` 2; without augmentation, a client keeps the teacher's
+    logits for the task, and so asks it only once about each image.
     """
 
     passes = 1.3
@@ -22,11 +23,13 @@ class LearningWithoutForgetting(Strategy):
     temperature: float = hyper(2.0, "τ, which softens both models' answers.", minimum=0.01)
 
     teacher: Weights = shared()
+    teacher_logits: OncePerTask = local()
 
     def loss(self, client: Client, batch: Batch) -> Tensor:
         if not (self.strength and self.teacher):
             return super().loss(client, batch)
-        new, old = client.model(batch.x), client.frozen(self.teacher)(batch.x)
+        old = self.teacher_logits.of(client, batch, lambda x: client.frozen(self.teacher)(x))
+        new = client.model(batch.x)
         drift = sum(
             distillation_loss(new[:, head], old[:, head], self.temperature)
             for head in self.old_heads(client)

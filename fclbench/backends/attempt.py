@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -17,26 +18,23 @@ from fclbench.results.record import Record
 from fclbench.results.store import read_result, write_record
 
 
-def finished_record(job: Job) -> Record | None:
-    """The run's result, unless it has to be trained again for a model that it did not keep."""
-    record = read_result(job.folder)
-    lacks_model = job.keeps_model and not has_trained_model(job.folder)
-    if record is None or (lacks_model and record.status == "complete"):
-        return None
-    shutil.rmtree(job.checkpoint, ignore_errors=True)  # Left if the run was killed just then.
-    return record
+def finished_record(folder: Path, keeps_model: bool) -> Record | None:
+    """A run's result, unless it has to be trained again for a model that it did not keep."""
+    record = read_result(folder)
+    lacks_model = keeps_model and not has_trained_model(folder)
+    return None if record and lacks_model and record.status == "complete" else record
 
 
 def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
     """Raises `filelock.Timeout` if another command holds the run, unless told to wait for it."""
     with _locked(job, wait):
-        if record := finished_record(job):
-            return record
         for draft in job.folder.glob(".*.draft"):
             draft.unlink()
+        record = finished_record(job.folder, job.keeps_model)
         try:
-            record = train(job, LocalTransport, supervisor)
-            write_record(job.folder, record)
+            if record is None:
+                record = train(job, LocalTransport, supervisor)
+                write_record(job.folder, record)
         except ChildDiedError:
             raise
         except RUN_FAILURES as error:
@@ -45,10 +43,17 @@ def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
         return record
 
 
+def tidy_up(job: Job) -> None:
+    """Remove the checkpoint of a run that was killed just after it wrote its record."""
+    if job.checkpoint.exists():
+        with suppress(OSError), _locked(job, wait=False):
+            shutil.rmtree(job.checkpoint)
+
+
 def give_up(job: Job, error: str) -> Record:
     """Record a run as failed, unless another command is doing it or has done it."""
     with suppress(OSError), _locked(job, wait=False):
-        return finished_record(job) or _write_failure(job, error)
+        return finished_record(job.folder, job.keeps_model) or _write_failure(job, error)
     return bare_record(job, "failed", error)
 
 

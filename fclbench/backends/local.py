@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from multiprocessing.connection import wait
 
 from filelock import Timeout
@@ -16,6 +17,8 @@ from fclbench.engine.loop import Grant, Supervisor
 from fclbench.measure.energy import EnergySplit
 from fclbench.measure.meter import Hardware, Meter
 from fclbench.results.record import Record
+from fclbench.results.text import printable
+from fclbench.terminal import say
 
 _DEATHS_PER_RUN = 3
 
@@ -69,6 +72,7 @@ class LocalExecutor:
             return outcome
         if isinstance(outcome, Timeout):
             # Another command has it. Do the other runs first, then wait for its record.
+            say(f"{printable(run.job.spec.label)}: waiting for another command that runs it.")
             run.waits_for_lock = True
             self._waiting.append(run)
             return None
@@ -102,7 +106,7 @@ class LocalExecutor:
 
     def _start(self, run: _Run) -> None:
         # What it takes to set a run up must not be charged to those that are learning.
-        self._split.switch(run, workers=1, is_learning=False)
+        self._split.switch(run, workers=0 if run.waits_for_lock else 1, is_learning=False)
         serve = partial(_serve, run, self._hardware)
         self._running[run] = Child(serve, run.job.spec.settings.threads)
 
@@ -122,7 +126,9 @@ class LocalExecutor:
         runs = list(self._running) or [run]
         each, spare = divmod(self._workers, len(runs))
         workers = 1 if self._waiting else each + (runs.index(run) < spare)
-        return Grant(workers, self._split.switch(run, workers, is_learning))
+        settings = run.job.spec.settings
+        used = min(workers, ceil(settings.participation * settings.clients))
+        return Grant(workers, self._split.switch(run, used, is_learning))
 
 
 def _outcome(run: _Run, supervisor: Supervisor) -> Record | Exception:

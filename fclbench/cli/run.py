@@ -1,5 +1,8 @@
 """`fclbench run`"""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +44,8 @@ def run(
     from fclbench.spec.scenario import general
 
     general(settings)  # Refused at once, without the wait for torch.
-    from fclbench.studies.run import run as run_grid
+    with _lasting_objects():
+        from fclbench.studies.run import run as run_grid
 
     try:
         records = run_grid(
@@ -68,6 +72,17 @@ def run(
         print(render(boards(records)))
     if any(record.status == "failed" for record in records):
         raise typer.Exit(1)
+
+
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """Spare the collector torch's million objects: now, in every worker, and at the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _parse_seeds(seeds: str) -> list[int]:

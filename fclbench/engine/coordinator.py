@@ -20,7 +20,7 @@ from fclbench.federation.server import Server
 from fclbench.federation.state import Field, State
 from fclbench.federation.strategy import Strategy
 from fclbench.federation.transport import Call, Reply, Transport
-from fclbench.measure.scores import Scores
+from fclbench.measure.scores import Scores, scoring_groups
 from fclbench.results.record import Round
 from fclbench.spec.hyper import declared
 from fclbench.spec.seeds import stream_seed
@@ -58,16 +58,18 @@ class Coordinator:
     def score(self, entry: Round) -> Scores:
         """Score every client on all tasks so far. It changes no state and is charged to nobody."""
         total = self._host.division.test_sizes[: entry.task + 1]
-        efforts = total.sum(0).tolist()
-        clients = [client for client, effort in enumerate(efforts) if effort]
-        moment = Moment(entry.task, entry.round, SCORE)
-        calls = self._calls(moment, clients, ((), {}), efforts)
+        sizes, moment = total.sum(0).tolist(), Moment(entry.task, entry.round, SCORE)
+        groups = scoring_groups(self._host.job.strategy, sizes)
+        calls = [
+            self._call(group[0], moment, Packed.of(((group,), {})), sum(sizes[k] for k in group))
+            for group in groups
+        ]
         scores, predictor = Scores(total, len(self._host.collection.class_names)), set()
-        for call, reply in zip(calls, self._transport.carry(calls, self.workers), strict=True):
-            counts = reply.answer.view(self._bench.device)
+        for group, reply in zip(groups, self._transport.carry(calls, self.workers), strict=True):
+            counts = reply.answer.view(torch.device("cpu"))
             if counts is None:
                 raise DivergedError("the model's scores are not numbers")
-            scores.add(call.client, counts)
+            scores.add(group, counts)
             predictor.update(reply.touched)
         self._journal.predictor = sorted(predictor)
         return scores
@@ -99,7 +101,8 @@ class Coordinator:
                 entry.task, entry.round, method.__name__, self._repeats[method.__name__]
             )
             self._repeats[moment.hook] += 1
-            calls = self._calls(moment, clients, arguments, sizes)
+            packed = Packed.of(arguments)
+            calls = [self._call(client, moment, packed, sizes[client]) for client in clients]
             self._latest = _Answers(self._answers(entry, calls))
             return self._latest
 
@@ -114,12 +117,11 @@ class Coordinator:
         _write_log(entry, "server", server.logged)
         self._commit(state.packed("shared", "central"))
 
-    def _calls(
-        self, moment: Moment, clients: list[int], arguments: Any, efforts: list[int]
-    ) -> list[Call]:
-        packed, local = Packed.of(arguments), self._journal.clients
+    def _call(self, client: int, moment: Moment, arguments: Packed, effort: int) -> Call:
         shared = {n: self.state[n] for n, field in self.fields.items() if field.home == "shared"}
-        return [Call(k, moment, packed, local.get(k, {}), shared, efforts[k]) for k in clients]
+        return Call(
+            client, moment, arguments, self._journal.clients.get(client, {}), shared, effort
+        )
 
     def _answers(self, entry: Round, calls: list[Call]) -> Iterator[Any]:
         replies = self._transport.carry(calls, self.workers)

@@ -1,7 +1,6 @@
 """The clients' side of a run: it answers calls, and remembers nothing between them."""
 
 import time
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -14,14 +13,16 @@ from fclbench.engine.job import Job
 from fclbench.engine.memory_cap import MemoryCap
 from fclbench.engine.runtime import seed_globals
 from fclbench.engine.shelf import Shelf
+from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
 from fclbench.federation.images import Images
 from fclbench.federation.optimizers import make_optimizer
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Workbench
 from fclbench.federation.state import Field, State
+from fclbench.federation.strategy import Strategy
 from fclbench.federation.transport import Call, Reply, Version
-from fclbench.measure.scores import count_correct
+from fclbench.measure.scores import Counts, count_correct
 from fclbench.models.registry import build, weight_type
 from fclbench.spec.seeds import stream_seed
 
@@ -47,7 +48,7 @@ class Host:
         self._cap = MemoryCap(self.collection.pixels.shape[1:], network, spec.settings.memory)
 
     def answer(self, call: Call) -> Reply:
-        scoring, task = call.moment.hook == SCORE, call.moment.task
+        scoring = call.moment.hook == SCORE
         state = State("client", partial(self._fetch, call), self.bench.device)
         strategy = self.job.strategy(self.job.spec.strategy_settings, state)
         client = Client(
@@ -55,7 +56,7 @@ class Host:
             self.bench,
             call.moment,
             strategy._global_weights,
-            lambda: self._images(self.division.train(task, call.client), task),
+            partial(self._own_images, call),
             training=not scoring,
         )
         args, kwargs = call.arguments.copy(self.bench.device)
@@ -63,8 +64,7 @@ class Host:
 
         started = time.process_time()
         if scoring:
-            classes = len(self.collection.class_names)
-            answer = count_correct(strategy, client, self._test_images(call), classes)
+            answer = self._score(strategy, client, *args)
         else:
             answer = getattr(strategy, call.moment.hook)(client, *args, **kwargs)
         cpu_seconds = time.process_time() - started
@@ -93,15 +93,26 @@ class Host:
         self._cap.enforce(local.values())
         return local
 
-    def _test_images(self, call: Call) -> Iterator[Images]:
-        for task in range(call.moment.task + 1):
-            yield self._images(self.division.test(task, call.client), task)
+    def _own_images(self, call: Call) -> Images:
+        if call.moment.hook == SCORE:
+            raise StrategyError("`predict` cannot read client.data. Keep what it needs in local().")
+        rows = self.division.train(call.moment.task, call.client)
+        return self._images(rows, np.full_like(rows, call.moment.task))
 
-    def _images(self, rows: NDArray[np.int64], task: int) -> Images:
+    def _score(self, strategy: Strategy, client: Client, group: list[int]) -> Counts | None:
+        hands = [self.division.test(task, k) for task in range(client.task + 1) for k in group]
+        tasks, owners = np.divmod(np.arange(len(hands)).repeat(list(map(len, hands))), len(group))
+        tests, classes = (
+            self._images(np.concatenate(hands), tasks),
+            len(self.collection.class_names),
+        )
+        return count_correct(strategy, client, tests, torch.from_numpy(owners), classes)
+
+    def _images(self, rows: NDArray[np.int64], tasks: NDArray[np.int64]) -> Images:
         columns = {
             "pixels": self.collection.pixels[rows],
             "y": self.collection.labels[rows],
-            "task": np.full_like(rows, task),
+            "task": tasks,
             "index": rows,
         }
         return Images(**{k: torch.from_numpy(v).to(self.bench.device) for k, v in columns.items()})

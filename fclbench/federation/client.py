@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from fclbench.data.augment import as_inputs, crop_and_flip
+from fclbench.errors import StrategyError
 from fclbench.federation.images import Batch, Images
 from fclbench.federation.party import Moment, Party, Workbench
 from fclbench.federation.weights import Weights
+
+Whole = TypeVar("Whole", Tensor, Images, Batch)
 
 
 class Client(Party):
@@ -36,18 +40,22 @@ class Client(Party):
         """One shuffled pass in batches of `batch_size`, augmented if the scenario says so."""
         rng, size = self.rng(purpose), self.settings.batch_size
         order = torch.randperm(len(images), generator=rng).to(self.device)
-        for start in range(0, len(images), size):
-            yield self._batch(images[order[start : start + size]], rng)
+        # Several batches are prepared at once, since each operation has a fixed cost.
+        for rows in _pieces(order, size * max(4 * self._scan_size // size, 1)):
+            yield from _pieces(self._batch(images[rows], rng), size)
 
     def draw(self, images: Images, purpose: str = "replay") -> Batch:
         """One random training batch. `images` must not be empty."""
-        return next(self.epoch(images, purpose))
+        if not len(images):
+            raise StrategyError("client.draw was given no images. Test `len(images)` first.")
+        rng = self.rng(purpose)
+        rows = torch.randperm(len(images), generator=rng)[: self.settings.batch_size]
+        return self._batch(images[rows], rng)
 
     def scan(self, images: Images, batch_size: int | None = None) -> Iterator[Batch]:
         """One pass in order and without augmentation, for measuring rather than training."""
-        size = batch_size or self._scan_size
-        for start in range(0, len(images), size):
-            yield self._batch(images[start : start + size], rng=None)
+        for part in _pieces(images, batch_size or self._scan_size):
+            yield self._batch(part, rng=None)
 
     def cross_entropy(self, logits: Tensor, batch: Batch) -> Tensor:
         """Each image's loss, among the classes that the setting allows it."""
@@ -69,3 +77,8 @@ class Client(Party):
         # A processor is fastest while activations fit its cache, an accelerator when it is full.
         pixels = 2**16 if self.device.type == "cpu" else 2**21
         return min(max(pixels // self.settings.image_size**2, 8), 1024)
+
+
+def _pieces(whole: Whole, size: int) -> Iterator[Whole]:
+    for start in range(0, len(whole), size):
+        yield whole if len(whole) <= size else whole[start : start + size]

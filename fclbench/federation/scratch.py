@@ -9,7 +9,7 @@ from torch import nn
 from fclbench.federation.weights import Weights
 from fclbench.models.network import Network
 
-_RESET_ON_LOAN = dict.fromkeys(["training", "images_trained"])
+_RESET_ON_LOAN = dict.fromkeys(["training", "images_trained", "is_stepping"])
 
 
 def tensors_of(model: nn.Module) -> Weights:

@@ -65,8 +65,10 @@ class Strategy:
     def step(self, client: Client, batch: Batch, optimizer: Optimizer) -> Tensor:
         """Take one step, and return its loss."""
         optimizer.zero_grad()
+        client.model.is_stepping = True
         with client.autocast():
             loss = self.loss(client, batch)
+        client.model.is_stepping = False
         loss.backward()
         with torch.no_grad():
             self.adjust(client)

@@ -1,45 +1,84 @@
 """Scoring: clients count their correct answers, and the counts are divided last."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
-from fclbench.federation.images import Images
+from fclbench.federation.images import Batch, Images
 from fclbench.federation.packing import Struct
 from fclbench.federation.strategy import Strategy
 
+_IMAGES_PER_GROUP = 512
+_NO_ANSWER = -1
+
 
 class Counts(Struct):
-    """One client's correct answers."""
+    """The correct answers of a group of clients."""
 
-    by_task: list[int]
+    by_task_and_client: Tensor
     by_class: Tensor
     class_sizes: Tensor
 
 
+def scoring_groups(strategy: type[Strategy], sizes: Sequence[int]) -> list[list[int]]:
+    """The clients with test images. Small ones share batches, if all predict with one model."""
+    enough = _IMAGES_PER_GROUP if strategy.predict is Strategy.predict else 1
+    groups: list[list[int]] = []
+    filled = enough
+    for client, size in enumerate(sizes):
+        if size and filled >= enough:
+            groups.append([])
+            filled = 0
+        if size:
+            groups[-1].append(client)
+            filled += size
+    return groups
+
+
 @torch.no_grad()
 def count_correct(
-    strategy: Strategy, client: Client, tests: Iterable[Images], classes: int
+    strategy: Strategy, client: Client, tests: Images, owners: Tensor, classes: int
 ) -> Counts | None:
-    """Score a client on each task so far. None means that the model's scores are not numbers."""
-    by_task = torch.zeros(client.task + 1, dtype=torch.int64, device=client.device)
-    by_class, sizes = torch.zeros(2, classes, dtype=torch.int64, device=client.device)
-    broken = torch.tensor(False, device=client.device)
-    for task, images in enumerate(tests):
-        told = task if client.settings.setting == "task" else None
-        for batch in client.scan(images):
-            with client.autocast():
-                scores = strategy.predict(client, batch.x, told)
-            broken |= scores.isnan().any()
-            is_correct = (client.restrict(scores, task).argmax(1) == batch.y).long()
-            by_task[task] += is_correct.sum()
-            by_class.index_add_(0, batch.y, is_correct)
-            sizes.index_add_(0, batch.y, torch.ones_like(is_correct))
-    return None if broken else Counts(by_task.tolist(), by_class, sizes)
+    """Score a group's test images, given each one's owner as a place in the group.
+
+    None means that the model's scores are not numbers.
+    """
+    truth, tasks = tests.y.cpu(), tests.task.cpu()
+    answers = torch.empty_like(truth)
+    # Only the task setting may tell the task, so elsewhere a batch must not give it away either.
+    parts: dict[int | None, Tensor] = {None: tests.index.cpu().argsort()}
+    if client.settings.setting == "task":
+        parts = {task: (tasks == task).nonzero()[:, 0] for task in tasks.unique().tolist()}
+    for task, rows in parts.items():
+        batches = client.scan(tests[rows])
+        answers[rows] = torch.cat(
+            [_answer(strategy, client, b, task, classes) for b in batches]
+        ).cpu()
+    if (answers == _NO_ANSWER).any():
+        return None
+    correct, members = answers == truth, int(owners.max()) + 1
+    cells = (tasks * members + owners)[correct].bincount(minlength=(client.task + 1) * members)
+    by_class, class_sizes = (y.bincount(minlength=classes) for y in (truth[correct], truth))
+    return Counts(cells.view(-1, members), by_class, class_sizes)
+
+
+def _answer(
+    strategy: Strategy, client: Client, batch: Batch, task: int | None, classes: int
+) -> Tensor:
+    with client.autocast():
+        scores = strategy.predict(client, batch.x, task)
+    if (shape := tuple(getattr(scores, "shape", ()))) != (len(batch), classes):
+        raise StrategyError(
+            f"`predict` must return a score for each image and class, as a tensor of shape "
+            f"{(len(batch), classes)} and not {shape}."
+        )
+    is_broken = ~(scores < torch.inf).all(1)
+    return client.restrict(scores, batch.task).argmax(1).masked_fill(is_broken, _NO_ANSWER)
 
 
 class Scores:
@@ -49,10 +88,10 @@ class Scores:
         self._correct, self._sizes = np.zeros_like(sizes), sizes
         self._class_correct, self._class_sizes = np.zeros((2, classes), np.int64)
 
-    def add(self, client: int, counts: Counts) -> None:
-        self._correct[:, client] = counts.by_task
-        self._class_correct += counts.by_class.cpu().numpy()
-        self._class_sizes += counts.class_sizes.cpu().numpy()
+    def add(self, group: list[int], counts: Counts) -> None:
+        self._correct[:, group] = counts.by_task_and_client.numpy()
+        self._class_correct += counts.by_class.numpy()
+        self._class_sizes += counts.class_sizes.numpy()
 
     @property
     def overall(self) -> float:

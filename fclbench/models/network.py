@@ -16,10 +16,12 @@ class Network(nn.Module):
         self.body = body
         self.head = head
         self.images_trained = 0
+        self.is_stepping = False
+        """True in a training step, which counts even if batch norm is held in evaluation mode."""
 
     def features(self, x: Tensor) -> Tensor:
         """One vector per image: the head's input."""
-        if self.training and torch.is_grad_enabled():
+        if (self.training or self.is_stepping) and torch.is_grad_enabled():
             self.images_trained += len(x)
         # Unlike `len`, the shape lets an exported model take any number of images.
         features: Tensor = self._features_of_one(x) if x.shape[0] == 1 else self.body(x)

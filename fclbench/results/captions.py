@@ -51,6 +51,12 @@ def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
         for rows in grouped((row for row in board.rows if row.withheld), lambda row: row.withheld):
             yield f"Energy and time are withheld for {_named(rows)}: {rows[0].withheld}."
         yield from _mixed_meters(_compared(board))
+    engine = max(board.rows, key=lambda row: row.runs[0].last_used).runs[0].environment.engine
+    if stale := [row for row in board.rows if row.runs[0].environment.engine != engine]:
+        yield (
+            f"The runs of {_named(stale)} were trained by another version of fclbench's code than "
+            "the latest run. Run them again to be sure of the ranks."
+        )
     if board.older_runs:
         runs = "1 older run is" if board.older_runs == 1 else f"{board.older_runs:,} older runs are"
         yield f"{runs} hidden: the code of the strategy or of the engine has changed since."

@@ -1,8 +1,9 @@
 """The record: all that one run leaves, and all that tables and figures are made from."""
 
+from datetime import datetime
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from fclbench.spec.values import Plain
 
@@ -95,6 +96,8 @@ class Summary(Part):
     status: Status
     error: str | None = None
     finished: AwareDatetime
+    wanted: AwareDatetime | None = Field(default=None, exclude=True)
+    """When a command returned to this run's code. It lies in a file beside the record."""
     scenario: str
     scenario_version: int
     profile: str
@@ -116,6 +119,14 @@ class Summary(Part):
     model_sha256: str | None = None
     state_sha256: str | None = None
     environment: Environment
+
+    @property
+    def source(self) -> tuple[str, str]:
+        return self.environment.strategy, self.environment.engine
+
+    @property
+    def last_used(self) -> datetime:
+        return max(self.finished, self.wanted or self.finished)
 
 
 class Record(Summary):

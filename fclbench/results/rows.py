@@ -87,13 +87,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 
 def of_newest_source(runs: Sequence[Summary]) -> list[Summary]:
-    """Those of `runs`, oldest first, whose code is that of their strategy's latest run."""
-    newest = {run.strategy: _source(run) for run in runs}
-    return [run for run in runs if _source(run) == newest[run.strategy]]
-
-
-def _source(run: Summary) -> tuple[str, str]:
-    return run.environment.strategy, run.environment.engine
+    """Those of `runs` whose code is that of their strategy's latest run."""
+    newest = {run.strategy: run.source for run in sorted(runs, key=lambda run: run.last_used)}
+    return [run for run in runs if run.source == newest[run.strategy]]
 
 
 def ranked_rows(runs: Sequence[Summary]) -> list[Row]:

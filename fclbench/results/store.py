@@ -1,8 +1,11 @@
 """Records on disk: one `record.json` in each run's folder."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -10,10 +13,10 @@ from fclbench.errors import InputError
 from fclbench.files import atomically
 from fclbench.results.record import Record, Summary
 from fclbench.results.text import printable
-from fclbench.spec.values import Model
 from fclbench.terminal import say
 
-RECORD = "record.json"
+RECORD, WANTED = "record.json", "wanted"
+Run = TypeVar("Run", bound=Summary)
 
 _FIX = "Make records with `fclbench run`, or name the folder that was its --out."
 
@@ -46,6 +49,25 @@ def read_result(folder: Path) -> Record | None:
     return record if record and record.status != "failed" else None
 
 
+def mark_wanted(reused: Mapping[Path, Record]) -> None:
+    """After a return to earlier code, have boards show its runs again and not the later ones."""
+    siblings = {parent: _latest_runs(parent) for parent in {folder.parent for folder in reused}}
+    for folder, record in reused.items():
+        others = siblings[folder.parent]
+        if any(run.source != record.source and run.last_used > record.finished for run in others):
+            with suppress(OSError):
+                (folder / WANTED).write_text(datetime.now(UTC).isoformat())
+
+
+def _latest_runs(folder: Path) -> list[Summary]:
+    """The latest run of each source among a strategy's runs."""
+    runs = []
+    for path in folder.glob(f"*/{RECORD}"):
+        with suppress(OSError, ValidationError):
+            runs.append(_read(Summary, path))
+    return list({run.source: run for run in sorted(runs, key=lambda run: run.last_used)}.values())
+
+
 def find_records(folders: Iterable[Path]) -> list[Record]:
     """Every record at any depth. One that cannot be read is named on standard error."""
     return _read_all(Record, list(folders))
@@ -56,22 +78,29 @@ def find_summaries(folders: Iterable[Path]) -> list[Summary]:
     return _read_all(Summary, list(folders))
 
 
-def _read_all(model: type[Model], folders: list[Path]) -> list[Model]:
+def _read_all(model: type[Run], folders: list[Path]) -> list[Run]:
     for folder in folders:
         if not folder.is_dir():
             raise InputError(printable(f"There is no folder {folder}. {_FIX}"))
     records = []
     for path in sorted(
-        {path for folder in folders for path in folder.resolve().rglob(RECORD)}, key=str
+        {path for each in folders for path in each.resolve().rglob(RECORD)}, key=str
     ):
         try:
-            records.append(model.model_validate_json(path.read_bytes()))
+            records.append(_read(model, path))
         except (OSError, ValidationError) as error:
             say(printable(f"Skipping {path}: {_reason(error)}."))
     if not records:
         names = ", ".join(map(str, folders))
         raise InputError(printable(f"There are no records in {names}. {_FIX}"))
     return records
+
+
+def _read(model: type[Run], path: Path) -> Run:
+    run = model.model_validate_json(path.read_bytes())
+    with suppress(OSError, ValueError):
+        run.wanted = datetime.fromisoformat(path.with_name(WANTED).read_text()).astimezone(UTC)
+    return run
 
 
 def _reason(error: OSError | ValidationError) -> str:

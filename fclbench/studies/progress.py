@@ -18,9 +18,9 @@ _SECONDS_BETWEEN_FRAMES = 0.2
 class GridProgress:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._bars, self._runs, self._finished = progress_bars(), len(jobs), 0
-        total = sum(job.strategy.passes * job.spec.total_rounds for job in jobs)
+        self._total = sum(job.strategy.passes * job.spec.total_rounds for job in jobs)
         self._whole = self._bars.add_task(
-            f"all {len(jobs)} runs", total=total, visible=len(jobs) > 1
+            f"all {len(jobs)} runs", total=self._total, visible=len(jobs) > 1
         )
         self._each: dict[Path, tuple[TaskID, int]] = {}
         self._drawn = 0.0
@@ -36,8 +36,12 @@ class GridProgress:
     def advance(self, job: Job, rounds_done: int) -> None:
         if job.folder not in self._each:
             label = printable(job.spec.label)
-            self._each[job.folder] = self._bars.add_task(label, total=job.spec.total_rounds), 0
+            bar = self._bars.add_task(label, total=job.spec.total_rounds, completed=rounds_done)
+            self._each[job.folder] = bar, rounds_done
             if rounds_done:
+                # Taken off the total, since rounds done earlier say nothing of the speed.
+                self._total -= job.strategy.passes * rounds_done
+                self._bars.update(self._whole, total=self._total)
                 say(f"{label}: resuming after round {rounds_done} of {job.spec.total_rounds}")
         bar, before = self._each[job.folder]
         self._each[job.folder] = bar, rounds_done

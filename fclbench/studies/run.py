@@ -6,14 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fclbench.backends.attempt import finished_record
+from fclbench.backends.attempt import finished_record, tidy_up
 from fclbench.backends.local import LocalExecutor
-from fclbench.backends.machine import choose_device, choose_workers, require_support
+from fclbench.backends.machine import (
+    choose_device,
+    default_workers,
+    require_support,
+    require_workers,
+)
+from fclbench.data.collection import Collection
 from fclbench.engine.job import Job
+from fclbench.engine.probe import training_bytes
 from fclbench.errors import match
 from fclbench.files import require_writable
 from fclbench.measure.meter import detect
 from fclbench.results.record import Record
+from fclbench.results.store import mark_wanted
 from fclbench.spec.scenario import DEFAULT_PROFILE
 from fclbench.studies.estimate import describe_plan
 from fclbench.studies.plan import jobs, plan
@@ -44,14 +52,14 @@ def run(
     """
     match("backend", backend, ["local"])
     contests = plan(scenario, strategy, profile, seeds, settings or {})
-    device = choose_device(device)
+    device = choose_device(str(device))
     for contest in contests:
         require_support(device, contest.settings)
-    workers = choose_workers(workers, device, max(each.settings.threads for each in contests))
+    require_workers(workers)
     data_dir = data_dir or os.environ.get("FCLBENCH_DATA")
     data_dir, out = Path(data_dir).expanduser() if data_dir else None, Path(out).expanduser()
     if dry_run:
-        print(describe_plan(contests, data_dir, out, device, workers))
+        print(describe_plan(contests, data_dir, out, device, workers, keep_model))
         return []
     require_writable(out, "Choose another --out.")
     grid = [
@@ -62,15 +70,26 @@ def run(
     return execute(grid, device, workers)
 
 
-def execute(grid: Sequence[Job], device: str, workers: int) -> list[Record]:
+def execute(grid: Sequence[Job], device: str, workers: int | None) -> list[Record]:
     """Each job's record, in order. Only those without a result are run."""
-    records = {job.folder: record for job in grid if (record := finished_record(job))}
+    records = {}
+    for job in grid:
+        if record := finished_record(job.folder, job.keeps_model):
+            records[job.folder] = record
+            tidy_up(job)
     if records:
+        mark_wanted(records)
         say(f"{len(records)} of {len(grid)} runs are done already.")
     if pending := [job for job in grid if job.folder not in records]:
+        fitting = min(map(_workers_for, {(j.data, j.spec.settings): j for j in pending}.values()))
         with GridProgress(pending) as progress:
-            executor = LocalExecutor(workers, *detect(device), progress.advance)
+            executor = LocalExecutor(workers or fitting, *detect(device), progress.advance)
             for job, record in executor.execute(pending):
                 records[job.folder] = record
                 progress.finish(job, record)
     return [records[job.folder] for job in grid]
+
+
+def _workers_for(job: Job) -> int:
+    settings, classes = job.spec.settings, len(Collection.open(job.data).class_names)
+    return default_workers(job.device, settings.threads, training_bytes(settings, classes))

@@ -54,8 +54,10 @@ def test_fisher(benchmark, new_client, form):
 
 
 def test_scoring(benchmark, fedavg, new_client):
-    tests = [random_images()]
-    counts = benchmark(lambda: count_correct(fedavg, new_client(training=False), tests, 10))
+    tests = random_images()
+    counts = benchmark(
+        lambda: count_correct(fedavg, new_client(training=False), tests, tests.task, 10)
+    )
     assert counts.class_sizes.sum() == IMAGES
 
 

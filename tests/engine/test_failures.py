@@ -15,7 +15,7 @@ from support.runs import Alone
 MISTAKES = {
     "ZeroDivisionError": lambda client: 1 / 0,
     "RuntimeError": lambda client: client.model(torch.ones(2, 5)),
-    "StopIteration": lambda client: client.draw(Images()),
+    "StopIteration": lambda client: next(client.epoch(Images())),
     "SystemExit": lambda client: sys.exit(0),
     "FileNotFoundError": lambda client: torch.load("/nonexistent/teacher.pt"),
     "ValueError": lambda client: raise_(ValueError("a name that is not text: \udcff")),

@@ -159,8 +159,7 @@ def test_bytes_and_images_are_those_of_a_real_federation(tmp_path):
     assert (hooks["fit"], hooks["consolidate"]) == (6 * 2, 3 * 4)
     metrics = case.record.metrics
     assert metrics.bytes_up == hooks["fit"] * model
-    # The model that ended a task is still fresh for the first round of the next.
-    assert metrics.bytes_down == (hooks["fit"] + hooks["consolidate"] - 2 * 2) * model
+    assert metrics.bytes_down == hooks["fit"] * model
     assert metrics.stored_bytes == 0
     trained = sum(case.train[fit.task, fit.client] for fit in case.played.calls("fit"))
     assert metrics.train_images == 2 * trained
@@ -196,4 +195,4 @@ def test_a_diverged_run_is_a_result_without_scores(strategy, tmp_path):
     record = attempt(job, Alone(), wait=False)
     assert (record.status, record.metrics.accuracy, record.model_sha256) == ("diverged", None, None)
     assert not job.checkpoint.exists()
-    assert finished_record(job) == record
+    assert finished_record(job.folder, keeps_model=False) == record

@@ -43,7 +43,7 @@ def test_each_client_answers_once_in_client_order(one_round):
 def test_arguments_and_answers_are_counted_for_each_client_even_if_unread(one_round):
     _, record = one_round(lambda self, server: server.ask(self.echo, [0, 1], torch.zeros(25)))
     assert record.metrics.bytes_up == 2 * 100
-    assert record.metrics.bytes_down == 2 * 100 + 3 * MLP_BYTES
+    assert record.metrics.bytes_down == 2 * 100
 
 
 def test_each_client_gets_its_own_copy_of_the_arguments(one_round):

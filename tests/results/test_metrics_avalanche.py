@@ -12,9 +12,9 @@ SIZES = [40, 7, 130, 23]
 
 @pytest.fixture(scope="module")
 def avalanche():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WANDB_MODE", "disabled")
-        yield pytest.importorskip("avalanche.evaluation.metrics")
+    from avalanche.evaluation import metrics
+
+    return metrics
 
 
 @pytest.fixture(params=range(3))

@@ -6,18 +6,15 @@ from unittest.mock import patch
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils.data import TensorDataset
-
-from fclbench import Strategy
-from support.trials import BATCH_NORM, SETTINGS, assert_same, run
-
-pytest.importorskip("avalanche")
-
 from avalanche.benchmarks import benchmark_from_datasets
 from avalanche.benchmarks.utils import DataAttribute, TaskAwareClassificationDataset
 from avalanche.models import MultiTaskModule
 from avalanche.training.plugins import EWCPlugin, LwFPlugin
 from avalanche.training.templates import SupervisedTemplate
+from torch.utils.data import TensorDataset
+
+from fclbench import Strategy
+from support.trials import BATCH_NORM, SETTINGS, assert_same, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:Avalanche is transitioning", "ignore:No loggers")
 

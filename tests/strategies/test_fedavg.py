@@ -30,8 +30,10 @@ def test_adam_starts_afresh_in_each_round():
 
 
 def test_the_average_is_flowers():
-    common = pytest.importorskip("flwr.common")
-    flower = pytest.importorskip("flwr.server.strategy").FedAvg(inplace=False)
+    from flwr import common
+    from flwr.server.strategy import FedAvg
+
+    flower = FedAvg(inplace=False)
     trial = run("fedavg", rounds=1, **BATCH_NORM)
     for task, sizes in enumerate(trial.record.data.client_sizes):
         ours = trial.weights_after(task)

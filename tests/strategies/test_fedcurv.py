@@ -31,8 +31,8 @@ def test_interval_5_uploads_4_fishers_a_client_in_20_rounds():
         assert uploads(trial, client) == [(0, 4), (0, 9), (0, 14), (0, 19)]
     metrics = trial.record.metrics
     assert metrics.bytes_up == 2 * (20 + 4) * MLP_BYTES
-    # The weights for 20 rounds and for the task's end, and F̄ once after each of its 4 changes.
-    assert metrics.bytes_down == 2 * (21 + 4) * MLP_BYTES
+    # The weights for 20 rounds, and F̄ once after each of its changes but the last.
+    assert metrics.bytes_down == 2 * (20 + 3) * MLP_BYTES
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ class Trial(Played):
 
 def run(strategy, own=None, absent=None, **settings):
     """`own` holds the strategy's settings, and `absent` the clients to miss a (task, round)."""
-    hosts, drawn, epoch = [], defaultdict(list), Client.epoch
+    hosts, drawn, epoch, draw = [], defaultdict(list), Client.epoch, Client.draw
 
     class Transport(LocalTransport):
         def __init__(self, host):
@@ -128,11 +128,17 @@ def run(strategy, own=None, absent=None, **settings):
             drawn[purpose, client.id, client.task, client.round].append(batch)
             yield batch
 
+    def noting_one(client, images, purpose="replay"):
+        batch = draw(client, images, purpose)
+        drawn[purpose, client.id, client.task, client.round].append(batch)
+        return batch
+
     def present(server):
         return [k for k in server.clients if k not in absent.get((server.task, server.round), ())]
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(Client, "epoch", noting))
+        stack.enter_context(patch.object(Client, "draw", noting_one))
         if absent:
             stack.enter_context(patch.object(Server, "sampled", property(present)))
         own = {f"{strategy}.{name}": value for name, value in (own or {}).items()}

@@ -1,0 +1,30 @@
+"""What a frozen network gives for an unchanged image cannot differ, so it is computed once."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fclbench.federation.client import Client
+from fclbench.federation.images import Batch
+from fclbench.federation.packing import Struct
+
+
+class OncePerTask(Struct):
+    """A function's output for each of the current task's images. Declare it `local()`."""
+
+    task: int | None = None
+    outputs: Tensor | None = None
+
+    @torch.no_grad()
+    def of(self, client: Client, batch: Batch, frozen: Callable[[Tensor], Tensor]) -> Tensor:
+        """`frozen(batch.x)`, for a batch of `client.data` and a function fixed for the task.
+
+        Augmented images differ every time, so for them nothing is kept.
+        """
+        if client.settings.augment:
+            return frozen(batch.x)
+        if self.outputs is None or self.task != client.task:
+            self.outputs = torch.cat([frozen(part.x) for part in client.scan(client.data)])
+            self.task = client.task
+        return self.outputs[torch.searchsorted(client.data.index, batch.index)]
