@@ -9,6 +9,8 @@ from typing import Any, SupportsFloat, TypeVar, cast
 import torch
 from torch import Tensor
 
+from fclbench.errors import StrategyError
+from fclbench.federation.definition import DECLARE
 from fclbench.federation.scratch import Scratch, tensors_of
 from fclbench.federation.weights import Weights
 from fclbench.models.network import Network
@@ -16,6 +18,8 @@ from fclbench.spec.seeds import stream_seed
 from fclbench.spec.settings import Settings
 
 Value = TypeVar("Value")
+
+_ATTRIBUTES = {"settings", "device", "task", "round", "logged", "model", "id", "sizes"}
 
 
 @dataclass
@@ -126,6 +130,13 @@ class Party:
     def log(self, name: str, value: SupportsFloat) -> None:
         """Put a number into this round's entry of the record."""
         self.logged[name] = float(value.detach() if isinstance(value, Tensor) else value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not (name.startswith("_") or name in _ATTRIBUTES):
+            raise StrategyError(
+                f"`{name}` would be lost with this hook's {type(self).__name__.lower()}. {DECLARE}"
+            )
+        super().__setattr__(name, value)
 
     @property
     def images_trained(self) -> int:

@@ -6,6 +6,7 @@ returns, so a run that was resumed, or whose client moved, cannot differ from on
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cached_property
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
@@ -18,7 +19,7 @@ from fclbench.spec.hyper import annotation
 Home = Literal["local", "central", "shared"]
 Side = Literal["client", "server"]
 
-_FROM_ANNOTATION: Any = object()
+_FROM_ANNOTATION: Any = ...  # Unlike object(), it is itself after pickling.
 
 
 def local(initial: Any = _FROM_ANNOTATION) -> Any:
@@ -52,12 +53,16 @@ class Field:
 
     def __getstate__(self) -> dict[str, Any]:
         """A class from a script or a file travels without the module that its annotations name."""
-        return vars(self) | {"_initial": self.initial()}
+        return vars(self) | {"_kind": self._kind}
+
+    @cached_property
+    def _kind(self) -> Any:
+        return annotation(self.owner, self.name) if self._initial is _FROM_ANNOTATION else None
 
     def initial(self) -> Any:
         if self._initial is not _FROM_ANNOTATION:
             return deepcopy(self._initial)
-        kind = annotation(self.owner, self.name)
+        kind = self._kind
         if kind in (None, torch.Tensor) or NoneType in get_args(kind):
             return None
         try:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import field
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
+from fclbench.federation.definition import DECLARE, check_definition
 from fclbench.federation.images import Batch
 from fclbench.federation.optimizers import Optimizer, make_optimizer
 from fclbench.federation.packing import Struct
@@ -18,8 +18,6 @@ from fclbench.federation.state import Field, State, shared
 from fclbench.federation.weights import WeightedMean, Weights
 from fclbench.spec.settings import Settings
 from fclbench.spec.values import Plain
-
-_DECLARE = "Declare a setting with hyper(), and state with local(), central() or shared()."
 
 
 class Update(Struct):
@@ -69,6 +67,8 @@ class Strategy:
         with client.autocast():
             loss = self.loss(client, batch)
         client.model.is_stepping = False
+        if not (isinstance(loss, Tensor) and loss.numel() == 1):
+            raise StrategyError("`loss` must return a tensor with one number, such as a `.mean()`.")
         loss.backward()
         with torch.no_grad():
             self.adjust(client)
@@ -97,12 +97,15 @@ class Strategy:
 
     def round(self, server: Server) -> None:
         """One round of communication."""
-        self.aggregate(server, server.ask(self.fit, server.sampled))
+        if self.aggregate(server, server.ask(self.fit, server.sampled)) is not None:  # type: ignore[func-returns-value]
+            raise StrategyError("What `aggregate` returns is not used. Assign it to self.weights.")
 
     def aggregate(self, server: Server, updates: Iterable[Update]) -> None:
         """Make the next global model from the updates, which arrive one at a time."""
         mean = WeightedMean()
         for update in updates:
+            if not isinstance(update, Update):
+                raise StrategyError("`fit` must return an Update, as super().fit(client) does.")
             mean.add(update.weights, update.size)
         if mean.value:
             self.weights = mean.value
@@ -129,16 +132,8 @@ class Strategy:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not isinstance(getattr(type(self), name, None), Field):
-            raise StrategyError(f"`self.{name}` is not declared state. {_DECLARE}")
+            raise StrategyError(f"`self.{name}` is not declared state. {DECLARE}")
         super().__setattr__(name, value)
 
     def __init_subclass__(cls) -> None:
-        if "__init__" in vars(cls):
-            raise StrategyError(f"{cls.__name__} must not define __init__. {_DECLARE}")
-        mutable = (list, dict, set, Tensor, np.ndarray, torch.nn.Module, Struct)
-        for name, value in vars(cls).items():
-            if isinstance(value, mutable) and not name.startswith(("__", "_abc")):
-                raise StrategyError(
-                    f"`{cls.__name__}.{name}` is not declared state, so all clients would share "
-                    f"it. {_DECLARE} Make a constant a tuple."
-                )
+        check_definition(cls, base=Strategy)
