@@ -29,7 +29,8 @@ def run_page(page):
         if file:
             Path(file).write_text(text, encoding="utf-8")
         elif kind == "python":
-            subprocess.run([sys.executable], input=text, text=True, check=True)
+            done = subprocess.run([sys.executable], input=text, text=True, capture_output=True)
+            assert done.returncode == 0, done.stderr
         else:
             for line in text.replace("\\\n", "").splitlines():
                 program, _, arguments = line.partition("  #")[0].partition(" ")
@@ -52,8 +53,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     ids=lambda page: page.name,
 )
 def test_the_examples_run(page):
-    run_page(page)
-    assert list(Path().rglob("record.json"))
+    assert all(run_page(page))
 
 
 def test_the_tutorials_strategies_are_short_and_the_first_passes_the_check_too():

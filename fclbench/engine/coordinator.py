@@ -92,15 +92,12 @@ class Coordinator:
 
         def ask(method: Callable[..., Any], clients: list[int], arguments: Any) -> Iterator[Any]:
             self._latest.finish()
-            if getattr(strategy, getattr(method, "__name__", ""), None) != method:
-                raise StrategyError("server.ask takes a method of the strategy, as in self.fit.")
+            called = _name_of(method, strategy)
             if clients and not 0 <= clients[0] <= clients[-1] < len(sizes):
                 raise StrategyError(f"server.ask takes clients from 0 to {len(sizes) - 1}.")
             self._commit(state.packed("shared"))
-            moment = Moment(
-                entry.task, entry.round, method.__name__, self._repeats[method.__name__]
-            )
-            self._repeats[moment.hook] += 1
+            moment = Moment(entry.task, entry.round, called, self._repeats[called])
+            self._repeats[called] += 1
             packed = Packed.of(arguments)
             calls = [self._call(client, moment, packed, sizes[client]) for client in clients]
             self._latest = _Answers(self._answers(entry, calls))
@@ -169,6 +166,15 @@ class _Answers(Iterator[Any]):
         except BaseException as failure:
             self._failure = failure
             raise
+
+
+def _name_of(method: Callable[..., Any], strategy: Strategy) -> str:
+    """The name by which a client finds it, which a decorator may have made unlike its own."""
+    function, kind = getattr(method, "__func__", method), type(strategy)
+    for name in dir(kind):
+        if getattr(kind, name, None) is function:
+            return name
+    raise StrategyError("server.ask takes a method of the strategy, as in self.fit.")
 
 
 def _write_log(entry: Round, party: str, log: dict[str, float]) -> None:

@@ -71,7 +71,7 @@ def build(settings: Settings, classes: int, *, blank: bool = False) -> Network:
     if not isinstance(network, Network):
         raise InputError(
             f"The model {settings.model!r} returned a {type(network).__name__}. "
-            "Return fclbench.models.network.Network(body, head)."
+            "Return fclbench.Network(body, head)."
         )
     if network.head.out_features != classes:
         raise InputError(

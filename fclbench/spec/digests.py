@@ -5,11 +5,14 @@ from functools import cache
 from hashlib import sha256
 from typing import Any
 
-from fclbench.spec.live import Reading
+from fclbench.spec.live import Reading, code_unlike_text
 from fclbench.spec.project import LIBRARY, Source, with_imports
 from fclbench.terminal import say
 
-_TRAINING_CODE = ("data", "models", "federation", "toolbox", "measure", "engine", "spec/seeds.py")
+_TRAINING_CODE = (
+    *("data", "models", "federation", "toolbox", "measure", "engine"),
+    *("spec/seeds.py", "results/metrics.py"),
+)
 
 
 @cache
@@ -26,7 +29,7 @@ def source_digest(*definitions: Any) -> str:
     texts = reading.texts
     for source in with_imports(reading.modules):
         texts.append(source.text)
-        if (edited := source.edited()) is not None:
+        if edited := source.edited() or code_unlike_text(source):
             # A fresh worker would import the new text, so the run must pass for neither.
             texts.append(edited)
             say(f"Warning: {source.path} changed after it was imported. Reload it, or restart.")

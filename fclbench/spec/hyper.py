@@ -14,6 +14,8 @@ from fclbench.spec.values import AnyCase, NotBool, Plain, Spec, checked
 Value = TypeVar("Value", bound=Plain)
 Declared = TypeVar("Declared")
 
+_LARGEST = 1e30  # Beyond it, float32 overflows.
+
 
 @dataclass(frozen=True)
 class Hyper:
@@ -72,6 +74,8 @@ def resolve(strategy: type, name: str, given: Mapping[str, Any]) -> dict[str, Pl
         for key, each in declared(strategy, Hyper).items()
     }
     model = create_model(strategy.__name__, __base__=Spec, **fields)
+    spellings = {key.lower(): key for key in fields}
+    given = {spellings.get(key, key): value for key, value in given.items()}
     return checked(model, given, prefix=f"{name}.").model_dump()
 
 
@@ -80,5 +84,6 @@ def _checked_type(strategy: type, key: str, setting: Hyper) -> Any:
         raise InputError(f"`{strategy.__name__}.{key}` cannot name a setting. Rename it.")
     kind = annotation(strategy, key) or type(setting.default)
     if kind in (int, float):
-        return Annotated[kind, Field(ge=setting.minimum, le=setting.maximum), NotBool]
+        most = _LARGEST if setting.maximum is None else setting.maximum
+        return Annotated[kind, Field(ge=setting.minimum, le=kind(most)), NotBool]
     return Annotated[kind, AnyCase] if get_origin(kind) is Literal else kind

@@ -3,14 +3,16 @@
 import dis
 import inspect
 import pickle
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from importlib.machinery import ModuleSpec
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from fclbench.spec.project import is_library, is_own, locate
+from fclbench.spec.project import Source, is_library, is_own, locate
 
 
 class Reading:
@@ -86,6 +88,18 @@ class Reading:
         is_new = id(value) not in self._seen
         self._seen[id(value)] = value  # Kept, so that no other object takes its id.
         return is_new
+
+
+def code_unlike_text(source: Source) -> str:
+    """What a module runs that its text does not say, as when it was edited after its import."""
+    members = list(getattr(sys.modules.get(source.spec.name), "__dict__", {}).values())
+    members += [each for kind in members if isinstance(kind, type) for each in vars(kind).values()]
+    codes = [each.__code__ for each in members if isinstance(each, FunctionType)]
+    running = {_describe_code(code) for code in codes if code.co_filename == source.spec.origin}
+    with suppress(SyntaxError):
+        written = compile(source.text, source.path, "exec", dont_inherit=True)
+        running -= set(map(_describe_code, nested(written)))
+    return "".join(sorted(running))
 
 
 def _with_bases(definition: Any) -> Iterable[Any]:

@@ -57,7 +57,7 @@ def package_of(point: EntryPoint) -> str:
 def load(reference: str) -> Any:
     """The object named `module:name`. The module is installed, or lies in the current folder."""
     _make_importable(Path.cwd())
-    with _blaming(reference):
+    with blaming(reference):
         return pkgutil.resolve_name(reference)
 
 
@@ -86,7 +86,7 @@ def load_file(path: Path) -> ModuleType:
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     cloudpickle.register_pickle_by_value(module)  # A fresh worker could not import it by name.
     _make_importable(path.parent)
-    with _blaming(str(path)):
+    with blaming(str(path)):
         # Compiled here, because cached bytecode misses an edit made within the same second.
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     _require_own_neighbours(project.with_imports([spec])[0])
@@ -108,7 +108,7 @@ def _make_importable(folder: Path) -> None:
 
 
 @contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
+def blaming(plugin: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -138,7 +138,8 @@ def _entrants(
 ) -> Iterator[Entrant]:
     for name, strategy in chosen.items():
         own = hyper.resolve(strategy, name, owned_by(name, written))
-        reason = strategy.unsupported(settings)
+        with plugins.blaming(name):
+            reason = strategy.unsupported(settings)
         if reason is None:
             yield Entrant(name, strategy, own)
         elif may_skip:

@@ -44,6 +44,7 @@ def test_zero(key):
         ("--set strength=3", "STRATEGY.NAME"),
         ("--set rounds", "Write it as in --set rounds=10"),
         ("--set rounds=2 --set Rounds=3", "set twice"),
+        ("--set fedqcl.v=1e39", "less than or equal to"),
         ("--set rounds=2.5", "valid integer"),
         ("--set participation=1.5", "less than or equal to 1"),
         ("--set fedcurv-dr.decay=2", "less than or equal to 1"),

@@ -62,6 +62,12 @@ def test_a_single_file_runs_under_its_name_in_workers_too():
     assert "my method.factor" in fclbench("show 'my method.py'").out
 
 
+def test_a_setting_with_capitals_can_be_set():
+    Path("mine.py").write_text(SCALED.replace("factor", "V"))
+    assert fclbench(f"run --scenario digits --strategy mine.py --set mine.v=3 {SMALL}").code == 0
+    assert '"mine.V": 3.0' in api.leaderboard().settings[0]
+
+
 def test_a_file_with_several_strategies_runs_them_all():
     Path("two.py").write_text(f"{SCALED}\nclass Halved(Scaled):\n    factor: float = hyper(0.5)\n")
     assert fclbench(f"run --scenario digits --strategy two.py {SMALL}").code == 0

@@ -240,3 +240,23 @@ def test_the_data(tmp_path):
     assert_kept_apart(
         lambda: write_split(folder, "train", rows), lambda: run("fedavg", seeds=0, **options)
     )
+
+
+def test_a_module_edited_between_its_import_and_its_first_run(tmp_path, monkeypatch):
+    text = BASE.replace("from factors import FACTOR", "FACTOR = 1")
+    Path("base.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    old = importlib.import_module("base").Base
+    Path("base.py").write_text(text.replace("1.0", "0.25"))
+    (stale,) = run(old, seeds=0)
+    (fresh,) = run(importlib.reload(importlib.import_module("base")).Base, seeds=0)
+    assert fresh.model_sha256 != stale.model_sha256
+
+
+def test_a_return_to_earlier_code_puts_its_runs_back_on_the_board():
+    text = BASE.replace("from factors import FACTOR", "FACTOR = 1")
+    for factor in ("1.0", "0.0", "1.0"):
+        Path("method.py").write_text(text.replace("1.0", factor))
+        (record,) = run("method.py", seeds=0)
+        assert list(fclbench.leaderboard().accuracy) == [record.metrics.accuracy]
+    assert len(stored()) == 2
