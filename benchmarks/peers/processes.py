@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 import psutil
 
 ROOT = Path(__file__).parents[2]
-SECONDS_BETWEEN_SAMPLES = 0.5
+SECONDS_BETWEEN_SAMPLES = 1.0  # Reading PSS takes processor time from what is measured.
 SHOWN_BYTES = 4_000
 
 Command = Sequence[str | Path]
