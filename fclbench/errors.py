@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from fclbench.text import printable
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix, and the command exits with 2."""
@@ -18,7 +20,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(name.casefold(), spellings, n=1)
     hint = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
     choices = f" Choose from: {', '.join(spellings.values())}." if spellings else ""
-    return InputError(f"Unknown {kind} {name!r}.{hint}{choices}")
+    return InputError(printable(f"Unknown {kind} {name!r}.{hint}{choices}"))
 
 
 def match(kind: str, name: str, known: Iterable[str]) -> str:

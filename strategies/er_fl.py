@@ -16,6 +16,7 @@ class ExperienceReplay(Strategy):
     """
 
     passes = 1.8
+    capturable = True
 
     strength: float = hyper(1.0, "The weight of the replayed loss.", search=(0.1, 10.0))
 

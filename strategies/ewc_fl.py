@@ -14,6 +14,7 @@ class ElasticWeightConsolidation(Strategy):
     """
 
     passes = 1.3
+    capturable = True
 
     strength: float = hyper(100.0, "λ, the penalty's weight.", search=(0.01, 10_000.0))
     decay: float = hyper(1.0, "γ, the share of the old Fisher that is kept.", maximum=1)

@@ -10,3 +10,5 @@ class FedAvg(Strategy):
     Ours: a fresh optimiser every round; floating-point buffers are averaged like weights, and
     integer buffers take the maximum; a round in which no client has data changes nothing.
     """
+
+    capturable = True

@@ -16,6 +16,7 @@ class FedCurv(FedCurvDR):
     """
 
     passes = 2.2
+    capturable = True
 
     decay: float = hyper(0.0, "γ, the share of the old Fisher that is kept.", maximum=1)
     interval: int = hyper(1, "I, the rounds between Fisher uploads.", minimum=1)

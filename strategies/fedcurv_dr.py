@@ -23,6 +23,7 @@ class FedCurvDR(Strategy):
     """
 
     passes = 1.6
+    capturable = True
 
     strength: float = hyper(200.0, "λ, the penalty's weight.", search=(0.01, 10_000.0))
     decay: float = hyper(0.95, "γ, the share of the old Fisher that is kept.", maximum=1)

@@ -21,6 +21,7 @@ class FedQCL(Strategy):
     """
 
     passes = 2.0
+    capturable = True
 
     v: float = hyper(20.0, "V, the current task's weight.", search=(1.0, 1_000.0), minimum=1e-6)
     delta: float = hyper(1.0, "δ, the forgetting allowed in a round.", search=(0.01, 10.0))

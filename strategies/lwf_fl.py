@@ -18,6 +18,7 @@ class LearningWithoutForgetting(Strategy):
     """
 
     passes = 1.3
+    capturable = True
 
     strength: float = hyper(1.0, "λ, the weight of distillation.", search=(0.03, 30.0))
     temperature: float = hyper(2.0, "τ, which softens both models' answers.", minimum=0.01)
@@ -30,20 +31,18 @@ class LearningWithoutForgetting(Strategy):
             return super().loss(client, batch)
         old = self.teacher_logits.of(client, batch, lambda x: client.frozen(self.teacher)(x))
         new = client.model(batch.x)
-        drift = sum(
-            distillation_loss(new[:, head], old[:, head], self.temperature)
-            for head in self.old_heads(client)
-        )
+        heads = zip(self.old_heads(client, new), self.old_heads(client, old), strict=True)
+        drift = sum(distillation_loss(*head, self.temperature) for head in heads)
         return client.cross_entropy(new, batch).mean() + self.strength * drift
 
-    def old_heads(self, client: Client) -> list[Tensor | slice]:
+    def old_heads(self, client: Client, logits: Tensor) -> list[Tensor]:
         match client.settings.setting:
             case "task":
-                return [client.classes([task]) for task in range(client.task)]
+                return [client.columns(logits, [task]) for task in range(client.task)]
             case "class":
-                return [client.classes(range(client.task))]
+                return [client.columns(logits, range(client.task))]
             case "domain":
-                return [slice(None)]
+                return [logits]
 
     def end_task(self, server: Server) -> None:
         self.teacher = self.weights

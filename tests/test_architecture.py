@@ -14,6 +14,7 @@ from support.records import make_record, write_records
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
+    {"text"},
     {"errors"},
     {"files", "terminal"},
     {"spec"},

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from fclbench.backends.children import ChildDiedError
 from fclbench.backends.transports import LocalTransport
-from fclbench.engine.failures import RUN_FAILURES, describe
+from fclbench.engine.failures import RUN_FAILURES, describe, is_out_of_gpu_memory
 from fclbench.engine.job import Job
 from fclbench.engine.loop import Supervisor, train
 from fclbench.engine.recording import bare_record
@@ -26,7 +26,10 @@ def finished_record(folder: Path, keeps_model: bool) -> Record | None:
 
 
 def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
-    """Raises `filelock.Timeout` if another command holds the run, unless told to wait for it."""
+    """Raises `filelock.Timeout` if another command holds the run, unless told to wait for it.
+
+    A dead worker or a full GPU is raised too, and not recorded, as another attempt may succeed.
+    """
     with _locked(job, wait):
         for draft in job.folder.glob(".*.draft"):
             draft.unlink()
@@ -35,9 +38,9 @@ def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
             if record is None:
                 record = train(job, LocalTransport, supervisor)
                 write_record(job.folder, record)
-        except ChildDiedError:
-            raise
         except RUN_FAILURES as error:
+            if isinstance(error, ChildDiedError) or is_out_of_gpu_memory(error):
+                raise
             return _write_failure(job, describe(error))
         shutil.rmtree(job.checkpoint, ignore_errors=True)
         return record

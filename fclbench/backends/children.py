@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -38,6 +39,13 @@ class Parent:
     def receive(self) -> Any:
         try:
             return self._connection.recv()
+        except (EOFError, OSError):
+            os._exit(1)
+
+    def discard(self) -> None:
+        """Take a message off the pipe without unpickling it."""
+        try:
+            self._connection.recv_bytes()
         except (EOFError, OSError):
             os._exit(1)
 
@@ -86,9 +94,17 @@ class Child:
 def _can_fork(threads: int) -> bool:
     import torch  # Late, so that a fresh process watches its parent before it waits for torch.
 
-    # Forking takes milliseconds and shares torch's memory, but neither an accelerator's driver nor
-    # a pool of OpenMP threads survives it.
-    return sys.platform == "linux" and threads == 1 and not torch.accelerator.is_available()
+    # Forking takes milliseconds and shares torch's memory, but an accelerator's driver, a pool of
+    # OpenMP threads and autograd's threads, which torch.export leads to, do not survive it.
+    if sys.platform != "linux" or threads > 1 or torch.accelerator.is_available():
+        return False
+    return not any(map(_is_autograds, Path("/proc/self/task").iterdir()))
+
+
+def _is_autograds(thread: Path) -> bool:
+    with suppress(OSError):  # It may just have ended.
+        return (thread / "comm").read_text().startswith("pt_autograd")
+    return False
 
 
 def _fresh_context() -> Any:

@@ -11,16 +11,20 @@ from filelock import Timeout
 
 from fclbench.backends.attempt import attempt, give_up
 from fclbench.backends.children import Child, ChildDiedError, Parent
-from fclbench.engine.failures import describe
+from fclbench.engine.failures import GpuMemoryError, describe, is_out_of_gpu_memory, portable
 from fclbench.engine.job import Job
 from fclbench.engine.loop import Grant, Supervisor
 from fclbench.measure.energy import EnergySplit
 from fclbench.measure.meter import Hardware, Meter
 from fclbench.results.record import Record
-from fclbench.results.text import printable
 from fclbench.terminal import say
+from fclbench.text import printable
 
 _DEATHS_PER_RUN = 3
+_TOO_LARGE_FOR_GPU = (
+    "The GPU ran out of memory with one worker. Lower batch_size or image_size, "
+    "set precision=bfloat16, or end other programs that use the GPU."
+)
 
 OnProgress = Callable[[Job, int], None]
 """Told a run and the number of rounds that it has done."""
@@ -31,6 +35,8 @@ class _Run:
     job: Job
     deaths: int = 0
     waits_for_lock: bool = False
+    workers_at_start: int = 1
+    """How many the executor had, among all runs, when this one last started."""
 
 
 @dataclass(frozen=True)
@@ -76,11 +82,24 @@ class LocalExecutor:
             run.waits_for_lock = True
             self._waiting.append(run)
             return None
+        if isinstance(outcome, GpuMemoryError):
+            return self._make_room(run, outcome)
         run.deaths += 1
         if isinstance(outcome, ChildDiedError) and run.deaths < _DEATHS_PER_RUN:
             self._waiting.appendleft(run)
             return None
         return give_up(run.job, describe(outcome))
+
+    def _make_room(self, run: _Run, error: GpuMemoryError) -> Record | None:
+        """Halve the workers, and let the run go on from its checkpoint once one is free."""
+        if run.workers_at_start == 1:
+            return give_up(run.job, f"{_TOO_LARGE_FOR_GPU}\n{error}")
+        # Runs that were crowded together fail together, and that should halve it only once.
+        self._workers = min(self._workers, ceil(run.workers_at_start / 2))
+        label = printable(run.job.spec.label)
+        say(f"{label}: the GPU ran out of memory. Going on with --workers {self._workers}.")
+        self._waiting.appendleft(run)
+        return None
 
     def _in_this_process(self) -> Iterator[tuple[_Run, Record | Exception]]:
         """With one worker there is no child, so a debugger or a profiler sees the whole run."""
@@ -107,6 +126,7 @@ class LocalExecutor:
     def _start(self, run: _Run) -> None:
         # What it takes to set a run up must not be charged to those that are learning.
         self._split.switch(run, workers=0 if run.waits_for_lock else 1, is_learning=False)
+        run.workers_at_start = self._workers
         serve = partial(_serve, run, self._hardware)
         self._running[run] = Child(serve, run.job.spec.settings.threads)
 
@@ -125,7 +145,7 @@ class LocalExecutor:
         self._on_progress(run.job, rounds_done)
         runs = list(self._running) or [run]
         each, spare = divmod(self._workers, len(runs))
-        workers = 1 if self._waiting else each + (runs.index(run) < spare)
+        workers = 1 if self._waiting else max(each + (runs.index(run) < spare), 1)
         settings = run.job.spec.settings
         used = min(workers, ceil(settings.participation * settings.clients))
         return Grant(workers, self._split.switch(run, used, is_learning))
@@ -136,6 +156,10 @@ def _outcome(run: _Run, supervisor: Supervisor) -> Record | Exception:
         return attempt(run.job, supervisor, run.waits_for_lock)
     except (ChildDiedError, OSError) as error:
         return error
+    except Exception as error:
+        if is_out_of_gpu_memory(error):
+            return portable(error)
+        raise
 
 
 def _serve(run: _Run, hardware: Hardware, parent: Parent) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from multiprocessing.connection import wait
 
 from fclbench.backends.children import Child, Parent
-from fclbench.engine.failures import RUN_FAILURES, RemoteError, describe
+from fclbench.engine.failures import RUN_FAILURES, RemoteError, portable
 from fclbench.engine.host import Host
 from fclbench.engine.job import Job
 from fclbench.engine.runtime import training_runtime
@@ -102,15 +102,17 @@ class _Worker:
 
 
 def _answer_calls(job: Job, parent: Parent) -> None:
-    with training_runtime(job.spec.settings.threads, job.device):
-        host, started = Host(job), time.process_time()
-        shared: dict[str, Packed] = {}
-        while True:
-            call = parent.receive()
-            shared |= call.shared
-            try:
+    try:
+        with training_runtime(job.spec.settings.threads, job.device):
+            host, started = Host(job), time.process_time()
+            shared: dict[str, Packed] = {}
+            while True:
+                call = parent.receive()
+                shared |= call.shared
                 reply = host.answer(replace(call, shared=shared))
-            except RUN_FAILURES as error:
-                parent.send(RemoteError(describe(error)))
-            else:
                 parent.send((reply, time.process_time() - started))
+    except RUN_FAILURES as error:
+        parent.send(portable(error))
+    # A failure ends the run. Until then, a call on its way must not find the pipe closed or full.
+    while True:
+        parent.discard()

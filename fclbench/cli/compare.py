@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fclbench.errors import InputError, match
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 
 def compare(

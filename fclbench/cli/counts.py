@@ -9,8 +9,8 @@ from fclbench.data.audit import class_sizes, client_names, flaws
 from fclbench.data.collection import Collection
 from fclbench.data.division import count_tasks, divide
 from fclbench.data.table import Indices
-from fclbench.results.text import printable
 from fclbench.spec.settings import Settings
+from fclbench.text import printable
 
 _SEED = 0
 _MOST_ROWS = 200

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 _WIDTH, _NARROWEST = 80, 24
 

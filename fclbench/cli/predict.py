@@ -21,8 +21,8 @@ def predict(
 ) -> None:
     """Label images with a run's trained model, as CSV."""
     from fclbench.files import atomically, require_writable
-    from fclbench.results.text import for_spreadsheet
     from fclbench.studies.predict import predict as label
+    from fclbench.text import for_spreadsheet
 
     if out is not None:
         if out.suffix.lower() != ".csv":

@@ -79,8 +79,8 @@ def _strategy(name: str, description: "Description") -> str:
 
 def _scenario(scenario: "Scenario", resolve: Callable[["Values"], "Settings"]) -> str:
     from fclbench.cli.layout import columns
-    from fclbench.results.text import printable
     from fclbench.spec.scenario import general
+    from fclbench.text import printable
 
     profiles = [values | resolve(values).model_dump() for values in scenario.profiles.values()]
     keys = dict.fromkeys([*general({}).model_dump(), *(key for each in profiles for key in each)])

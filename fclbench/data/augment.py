@@ -1,6 +1,7 @@
 """Whole batches of uint8 images to network inputs, with no Python per image."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -10,12 +11,20 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
-def crop_and_flip(pixels: Tensor, rng: torch.Generator) -> Tensor:
-    """Shift each N×S×S×3 image by up to S/8 pixels, padding with black, and mirror half."""
+def crop_and_flip(
+    pixels: Tensor,
+    rng: torch.Generator,
+    feed: Callable[[Callable[[], Tensor]], Tensor] | None = None,
+) -> Tensor:
+    """Shift each N×S×S×3 image by up to S/8 pixels, padding with black, and mirror half.
+
+    `feed(draw)`, if given, takes the place of `draw().to(pixels.device)`.
+    """
     count, side, _, channels = pixels.shape
     margin, device = side // 8, pixels.device
     shifts = 2 * margin + 1
-    draws = torch.randint(2 * shifts * shifts, (count, 1), generator=rng).to(device)
+    draw = partial(torch.randint, 2 * shifts * shifts, (count, 1), generator=rng)
+    draws = feed(draw) if feed else draw().to(device)
     top, left, mirrored = draws % shifts, draws // shifts % shifts, draws >= shifts * shifts
 
     padded = F.pad(pixels, (0, 0, margin, margin, margin, margin))

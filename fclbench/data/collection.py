@@ -16,7 +16,7 @@ from fclbench.files import atomically
 PIXELS, ROWS, ABOUT, CHECKSUM = "pixels.npy", "rows.npy", "about.json", "checksum"
 COPIES, FILES = "copies.json", "files.npy"
 # Raised when the same source would give other files, so that old ones are not used.
-FORMAT = 2
+FORMAT = 3
 
 Copies = list[list[tuple[int, str]]]
 """For each image that occurs more than once, its rows and where a person would find them."""

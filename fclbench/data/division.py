@@ -9,9 +9,9 @@ from fclbench.data.sampling import members
 from fclbench.data.table import Indices, Mask
 from fclbench.data.tasks import Task, form_tasks
 from fclbench.errors import InputError
-from fclbench.results.text import printable
 from fclbench.spec.seeds import stream_seed
 from fclbench.spec.settings import Settings
+from fclbench.text import printable
 
 
 class Hands:

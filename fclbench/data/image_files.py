@@ -14,7 +14,7 @@ from fclbench.data.repository import File, LocalFile
 from fclbench.data.sampling import members
 from fclbench.data.table import Column, Indices, fold
 from fclbench.errors import InputError
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 # Small enough that a modest collection keeps every core busy.
 CHUNK_BYTES = 2**22

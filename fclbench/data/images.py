@@ -7,11 +7,11 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fclbench.data.table import Pixels, RawImage, Vectors
 from fclbench.errors import InputError
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 # Pillow can open more, but some of the rest, such as EPS, by running another program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
@@ -21,6 +21,10 @@ _PIXELS_PER_STRIP = 2**22
 
 # Pillow refuses twice this, from the header alone. Its own limit is below a phone's 200 megapixels.
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2
+
+# Comments and application segments, but for Adobe's, which tells how the colours are coded.
+_JPEG_METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}
+_JPEG_HEADERS = {bytes([0xFF, kind]) for kind in (*_JPEG_METADATA, 0xEE, 0xDB, 0xC4, 0xC0, 0xC2)}
 
 
 class UnreadableError(Exception):
@@ -89,13 +93,25 @@ def _decode(raw: bytes | Pixels | Vectors, size: int) -> tuple[bytes, bytes]:
     if isinstance(raw, bytes) and image.format in ("JPEG", "MPO"):
         # JPEG decoders differ in their last bits, so the file identifies the image. That also
         # lets the decoder skip the detail that resizing would discard.
-        digest = sha256(raw).digest()
+        digest = _jpeg_digest(raw, image)
         image.draft("RGB", (2 * size, 2 * size))
         image = upright_rgb(image)
     else:
         image = upright_rgb(image)
         digest = _pixel_digest(image)
     return digest, image.resize((size, size), Image.Resampling.BILINEAR).tobytes()
+
+
+def _jpeg_digest(raw: bytes, image: Image.Image) -> bytes:
+    """Without the metadata that cataloguing adds, but for the turn that it asks for."""
+    digest, at = sha256(repr(image.getexif().get(ExifTags.Base.Orientation, 1)).encode()), 2
+    while raw[at : at + 2] in _JPEG_HEADERS:
+        end = at + 2 + int.from_bytes(raw[at + 2 : at + 4])
+        if raw[at + 1] not in _JPEG_METADATA:
+            digest.update(raw[at:end])
+        at = end
+    digest.update(memoryview(raw)[at:])
+    return digest.digest()
 
 
 def _pixel_digest(image: Image.Image) -> bytes:

@@ -10,7 +10,7 @@ from fclbench.data.grids import Grid, Row, grids
 from fclbench.data.table import fold, tidy
 from fclbench.data.wording import some
 from fclbench.errors import InputError, unknown
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 ROWS_ABOVE_HEADER = 100
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 _MOST_NAMED = 5
 

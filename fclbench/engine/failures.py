@@ -1,5 +1,6 @@
 """Telling an author where their strategy went wrong, without the engine's own frames."""
 
+import re
 import traceback
 from pathlib import Path
 
@@ -11,10 +12,32 @@ RUN_FAILURES = (Exception, SystemExit)
 _LIBRARY = Path(__file__).parents[1]
 _STANDARD = Path(traceback.__file__).parent
 _MOST_FRAMES = 12
+# The words of torch's allocator, of the driver, and of the libraries that allocate for themselves.
+_NO_GPU_MEMORY = re.compile(r"CUDA (error: )?out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC")
 
 
 class RemoteError(Exception):
     """An error of another process, already described."""
+
+
+class GpuMemoryError(RemoteError):
+    """The GPU's memory ran out, which fewer workers may mend."""
+
+
+def is_out_of_gpu_memory(error: BaseException | None) -> bool:
+    """Looks at earlier errors too, since cleaning up after this one may raise another."""
+    while error is not None:
+        if isinstance(error, GpuMemoryError):
+            return True
+        if isinstance(error, RuntimeError) and _NO_GPU_MEMORY.search(str(error)):
+            return True
+        error = error.__context__
+    return False
+
+
+def portable(error: BaseException) -> RemoteError:
+    """The error without its frames, which cannot be sent and keep their tensors alive."""
+    return (GpuMemoryError if is_out_of_gpu_memory(error) else RemoteError)(describe(error))
 
 
 def describe(error: BaseException) -> str:

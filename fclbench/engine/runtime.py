@@ -5,7 +5,7 @@ import os
 import platform
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,12 @@ def training_runtime(threads: int, device: str) -> Iterator[None]:
     own_threads = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with (
-            isolated(torch.device(device)),
-            _repeatable_cuda() if device.startswith("cuda") else nullcontext(),
-        ):
+        with ExitStack() as stack:
+            if device.startswith("cuda"):
+                stack.enter_context(_repeatable_cuda())
+                # Graphs and pinned memory go by the current device, and not by a tensor's.
+                stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(isolated(torch.device(device)))
             yield
     finally:
         torch.set_num_threads(own_threads)

@@ -1,6 +1,7 @@
 """A client, as a strategy's hooks see it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from fclbench.data.augment import as_inputs, crop_and_flip
 from fclbench.errors import StrategyError
+from fclbench.federation.draws import Draw, Feed, upload
 from fclbench.federation.images import Batch, Images
 from fclbench.federation.party import Moment, Party, Workbench
 from fclbench.federation.weights import Weights
@@ -30,6 +32,7 @@ class Client(Party):
         super().__init__(number, bench, moment, global_weights, training)
         self.id = number
         self._own_images = own_images
+        self._feed: Feed | None = None
 
     @cached_property
     def data(self) -> Images:
@@ -39,7 +42,7 @@ class Client(Party):
     def epoch(self, images: Images, purpose: str = "batches") -> Iterator[Batch]:
         """One shuffled pass in batches of `batch_size`, augmented if the scenario says so."""
         rng, size = self.rng(purpose), self.settings.batch_size
-        order = torch.randperm(len(images), generator=rng).to(self.device)
+        order = self.random(lambda: torch.randperm(len(images), generator=rng))
         # Several batches are prepared at once, since each operation has a fixed cost.
         for rows in _pieces(order, size * max(4 * self._scan_size // size, 1)):
             yield from _pieces(self._batch(images[rows], rng), size)
@@ -48,9 +51,22 @@ class Client(Party):
         """One random training batch. `images` must not be empty."""
         if not len(images):
             raise StrategyError("client.draw was given no images. Test `len(images)` first.")
-        rng = self.rng(purpose)
-        rows = torch.randperm(len(images), generator=rng)[: self.settings.batch_size]
+        rng, count, size = self.rng(purpose), len(images), self.settings.batch_size
+        rows = self.random(lambda: torch.randperm(count, generator=rng)[:size])
         return self._batch(images[rows], rng)
+
+    def random(self, draw: Draw) -> Tensor:
+        """`draw()`, made on the CPU, on the device. A captured step draws anew for each replay."""
+        return self._feed(draw) if self._feed else upload(draw(), self.device)
+
+    @contextmanager
+    def fed_by(self, feed: Feed) -> Iterator[None]:
+        """Hand the draws of `random` to a graph, which takes them as inputs."""
+        self._feed = feed
+        try:
+            yield
+        finally:
+            self._feed = None
 
     def scan(self, images: Images, batch_size: int | None = None) -> Iterator[Batch]:
         """One pass in order and without augmentation, for measuring rather than training."""
@@ -68,7 +84,7 @@ class Client(Party):
     def _batch(self, images: Images, rng: torch.Generator | None) -> Batch:
         pixels = images.pixels
         if rng is not None and self.settings.augment:
-            pixels = crop_and_flip(pixels, rng)
+            pixels = crop_and_flip(pixels, rng, self.random)
         x = as_inputs(pixels, self._bench.pristine.head.weight.dtype)
         return Batch(x=x, y=images.y, task=images.task, index=images.index)
 

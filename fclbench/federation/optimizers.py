@@ -1,6 +1,7 @@
 """The optimisers that the `optimizer` setting names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import torch
@@ -35,3 +36,20 @@ def make_optimizer(parameters: Iterable[Tensor], settings: Settings) -> Optimize
     if settings.optimizer == "adam":
         return torch.optim.Adam(parameters, settings.lr, fused=True)
     return PlainSGD(parameters, settings.lr)
+
+
+@contextmanager
+def capturing(optimizer: Optimizer) -> Iterator[None]:
+    """Let a fused optimiser's step be captured in a CUDA graph.
+
+    Its kernel ignores `capturable`, but torch demands the flag in a capture and warns of it outside.
+    """
+    groups = getattr(optimizer, "param_groups", [])
+    flagged = [group for group in groups if group.get("fused") and not group.get("capturable", True)]
+    for group in flagged:
+        group["capturable"] = True
+    try:
+        yield
+    finally:
+        for group in flagged:
+            group["capturable"] = False

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, SupportsFloat, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -102,6 +103,13 @@ class Party:
             ("classes", *chosen), lambda: occurs[chosen].any(0).nonzero()[:, 0].to(self.device)
         )
 
+    def columns(self, logits: Tensor, tasks: Iterable[int]) -> Tensor:
+        """`logits[:, classes(tasks)]`, by slices: on CUDA an index's gradient takes a sort."""
+        chosen, occurs = list(tasks), self._bench.task_classes
+        spans = self.cached(("spans", *chosen), lambda: _spans(occurs[chosen].any(0)))
+        parts = [logits[:, span] for span in spans]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
     def restrict(self, logits: Tensor, task: Tensor | int) -> Tensor:
         """Set to −∞ the classes that the setting rules out for images of this task."""
         return logits.masked_fill(self._ruled_out[task], -torch.inf)
@@ -160,3 +168,9 @@ class Party:
             case "domain":
                 allowed = torch.ones_like(own)
         return ~allowed.to(self.device)
+
+
+def _spans(mask: Tensor) -> list[slice]:
+    """Each run of true values, or one empty slice."""
+    edges = np.flatnonzero(np.diff(mask.numpy(), prepend=False, append=False)).reshape(-1, 2)
+    return [slice(start, stop) for start, stop in edges.tolist()] or [slice(0)]

@@ -10,6 +10,7 @@ from torch import Tensor
 from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
 from fclbench.federation.definition import DECLARE, check_definition
+from fclbench.federation.graphs import graphed_steps, suits_graph
 from fclbench.federation.images import Batch
 from fclbench.federation.optimizers import Optimizer, make_optimizer
 from fclbench.federation.packing import Struct
@@ -38,6 +39,12 @@ class Strategy:
     passes: ClassVar[float] = 1.0
     """Its work as a rough multiple of FedAvg's. It serves only to estimate a plan's cost."""
 
+    capturable: ClassVar[bool] = False
+    """Whether all steps of a round do the same in Python, so that a CUDA graph may replay one.
+
+    It holds only for the class that sets it, since a subclass may change what a step does.
+    """
+
     weights: Weights = shared()
     """The global model's parameters and buffers."""
 
@@ -45,8 +52,11 @@ class Strategy:
 
     def fit(self, client: Client) -> Update:
         """A round of local training."""
-        optimizer = self.optimizer(client)
-        losses = [self.step(client, batch, optimizer) for batch in self.batches(client)]
+        optimizer, batches = self.optimizer(client), self.batches(client)
+        if vars(type(self)).get("capturable") and suits_graph(client):
+            losses = graphed_steps(self.step, client, batches, optimizer)
+        else:
+            losses = [self.step(client, batch, optimizer) for batch in batches]
         if losses:
             client.log("loss", torch.stack(losses).mean())
         return Update(client.weights(), len(client.data))

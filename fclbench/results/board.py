@@ -38,6 +38,8 @@ class Board:
     """How many runs are hidden because their strategy has since run from other code."""
     differs: dict[str, Plain]
     """What tells it from the other boards of its scenario."""
+    is_latest: bool
+    """Whether it holds the scenario's latest run."""
 
 
 def boards(records: Iterable[Summary]) -> list[Board]:
@@ -46,7 +48,9 @@ def boards(records: Iterable[Summary]) -> list[Board]:
     found: list[Board] = []
     for of_scenario in grouped(oldest_first, lambda run: run.scenario):
         siblings = grouped(of_scenario, _identity)
-        found += map(_board, siblings, differences([_facts(runs[0]) for runs in siblings]))
+        apart = differences([_facts(runs[0]) for runs in siblings])
+        are_latest = [runs[-1] is of_scenario[-1] for runs in siblings]
+        found += map(_board, siblings, apart, are_latest)
     return sorted(found, key=lambda board: (board.scenario, board.profile))
 
 
@@ -58,7 +62,7 @@ def _identity(run: Summary) -> Hashable:
     return frozenset(_facts(run).items())
 
 
-def _board(runs: list[Summary], differs: dict[str, Plain]) -> Board:
+def _board(runs: list[Summary], differs: dict[str, Plain], is_latest: bool) -> Board:
     current = of_newest_source(runs)
     rows = ranked_rows(current)
     withhold_unlike_costs(rows)
@@ -72,6 +76,7 @@ def _board(runs: list[Summary], differs: dict[str, Plain]) -> Board:
         rows=rows,
         older_runs=len(runs) - len(current),
         differs=differs,
+        is_latest=is_latest,
     )
 
 

@@ -35,6 +35,7 @@ def heading(board: Board) -> list[str]:
         if "data" in differs:
             differs["data"] = data.fingerprint[:_SHORT_FINGERPRINT]
         lines.append(f"Differs from this scenario's other boards: {spelt(differs)}")
+        lines += ["It holds the scenario's latest run"] * board.is_latest
     return lines
 
 

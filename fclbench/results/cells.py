@@ -9,7 +9,7 @@ from fclbench.results.breakdown import breakdown
 from fclbench.results.captions import PERSONAL_MARK
 from fclbench.results.columns import FRACTIONS
 from fclbench.results.rows import Estimate, Row
-from fclbench.results.text import printable
+from fclbench.text import printable
 
 UNDEFINED = "-"
 

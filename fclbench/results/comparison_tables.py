@@ -16,8 +16,8 @@ from fclbench.results.columns import FRACTIONS
 from fclbench.results.comparison import Comparison, seeds_named
 from fclbench.results.differences import spelt
 from fclbench.results.layout import WIDTH
-from fclbench.results.text import for_markdown, printable
 from fclbench.terminal import console
+from fclbench.text import for_markdown, printable
 
 _HEADERS = ("metric", "baseline", "new", "change", f"{CONFIDENCE:.0%} interval", "limit", "verdict")
 _ALIGNMENT = ("left", "right", "right", "right", "right", "right", "left")

@@ -9,8 +9,8 @@ from tabulate import tabulate
 from fclbench.results.board import Board
 from fclbench.results.captions import heading, notes
 from fclbench.results.cells import Column, columns_of
-from fclbench.results.text import printable
 from fclbench.terminal import console
+from fclbench.text import printable
 
 WIDTH = 80
 

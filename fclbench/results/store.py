@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from fclbench.errors import InputError
 from fclbench.files import atomically
 from fclbench.results.record import Record, Summary
-from fclbench.results.text import printable
 from fclbench.terminal import say
+from fclbench.text import printable
 
 RECORD, WANTED = "record.json", "wanted"
 Run = TypeVar("Run", bound=Summary)

@@ -11,7 +11,7 @@ from fclbench.results.captions import heading, notes
 from fclbench.results.cells import Column, columns_of
 from fclbench.results.columns import HEADLINE, chosen_metrics
 from fclbench.results.layout import terminal_table
-from fclbench.results.text import for_latex, for_markdown, for_spreadsheet
+from fclbench.text import for_latex, for_markdown, for_spreadsheet
 
 FORMATS = ("table", "markdown", "csv", "json", "latex")
 

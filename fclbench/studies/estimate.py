@@ -9,8 +9,8 @@ from fclbench.backends.machine import default_workers
 from fclbench.data.collection import Collection
 from fclbench.data.prepare import Survey, survey
 from fclbench.engine.probe import seconds_per_image, training_bytes
-from fclbench.results.text import printable
 from fclbench.studies.plan import Contest, specs
+from fclbench.text import printable
 
 _SCORING_PER_STEP = 0.3  # A forward pass, as a share of a training step.
 

@@ -9,8 +9,8 @@ from rich.progress import TaskID
 
 from fclbench.engine.job import Job
 from fclbench.results.record import Record
-from fclbench.results.text import printable
 from fclbench.terminal import progress_bars, say
+from fclbench.text import printable
 
 _SECONDS_BETWEEN_FRAMES = 0.2
 

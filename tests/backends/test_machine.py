@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from fclbench import InputError, Network, Settings, run
@@ -46,3 +49,17 @@ def too_narrow(classes, settings):
 def test_a_model_that_cannot_take_the_data_is_refused_before_training(tmp_path):
     with pytest.raises(InputError, match=r"fails on inputs of shape \(3, 8, 8\)"):
         run("digits", "fedavg", settings={"model": f"{__name__}:too_narrow"}, out=tmp_path)
+
+
+def test_runs_still_start_after_an_export(tmp_path):
+    program = """
+import torch, fclbench
+network = torch.nn.Conv2d(3, 3, 3)
+torch.export.export(network, (torch.ones(2, 3, 8, 8),))
+network(torch.ones(2, 3, 8, 8)).sum().backward()
+print(fclbench.run("digits", "fedavg", settings={"clients": 1, "rounds": 1}, workers=2)[0].status)
+"""
+    done = subprocess.run(
+        [sys.executable], input=program, capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.stdout == "complete\n", done.stderr

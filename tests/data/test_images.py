@@ -53,3 +53,16 @@ def test_a_large_scan_looks_as_if_it_were_decoded_in_full():
 
 def test_what_is_transparent_is_white():
     assert decode(encode(Image.new("RGBA", (4, 4))), 2)[1] == b"\xff" * 12
+
+
+def test_a_jpegs_metadata_is_no_part_of_its_identity_but_its_turn_and_its_pixels_are():
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 255, (16, 24, 3), np.uint8))
+    titled, turned = Image.Exif(), Image.Exif()
+    titled[ExifTags.Base.ImageDescription], turned[ExifTags.Base.Orientation] = "Harbour", 6
+    plain, *alike = (
+        decode(encode(image, "JPEG", **options), 8)[0]
+        for options in ({}, {"exif": titled}, {"comment": "verso"}, {"dpi": (300, 300)})
+    )
+    assert alike == [plain] * 3
+    for options in ({"exif": turned}, {"quality": 20}):
+        assert decode(encode(image, "JPEG", **options), 8)[0] != plain

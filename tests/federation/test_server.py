@@ -4,7 +4,7 @@ from torch import Tensor
 
 from fclbench import Strategy, local, shared
 from fclbench.errors import StrategyError
-from support.trials import MLP_BYTES, run
+from support.trials import run
 
 
 class Echo(Strategy):
