@@ -42,10 +42,12 @@ def make_optimizer(parameters: Iterable[Tensor], settings: Settings) -> Optimize
 def capturing(optimizer: Optimizer) -> Iterator[None]:
     """Let a fused optimiser's step be captured in a CUDA graph.
 
-    Its kernel ignores `capturable`, but torch demands the flag in a capture and warns of it outside.
+    Its kernel ignores `capturable`, but torch demands it in a capture and warns of it outside.
     """
     groups = getattr(optimizer, "param_groups", [])
-    flagged = [group for group in groups if group.get("fused") and not group.get("capturable", True)]
+    flagged = [
+        group for group in groups if group.get("fused") and not group.get("capturable", True)
+    ]
     for group in flagged:
         group["capturable"] = True
     try:

@@ -23,7 +23,9 @@ def run_out(*_):
 
 
 def execute(jobs, workers, on_progress=lambda job, rounds: None):
-    records = {j.folder: r for j, r in LocalExecutor(workers, UNMETERED, None, on_progress).execute(jobs)}
+    records = {
+        j.folder: r for j, r in LocalExecutor(workers, UNMETERED, None, on_progress).execute(jobs)
+    }
     return [records[job.folder] for job in jobs]
 
 

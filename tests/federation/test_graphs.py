@@ -12,7 +12,7 @@ from fclbench.federation.optimizers import capturing
 from fclbench.spec.catalogue import CORE
 from fclbench.strategies.fedavg import FedAvg
 from support.clients import make_bench, make_client
-from support.graphs import emulate_graphs
+from support.graphs import Waits, emulate_graphs
 from support.repeats import NOISY, PLAIN, outcome, own_settings
 from support.runs import play
 from support.trials import identical
@@ -39,14 +39,15 @@ def test_replays_give_the_eager_run(strategy, settings, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("model", "precision"), [("efficientnet-b0", "float64"), ("cnn4", "bfloat16")]
+    ("model", "precision"), [("efficientnet-b0", "float32"), ("cnn4", "bfloat16")]
 )
 def test_stochastic_depth_and_autocast_are_replayed(model, precision, monkeypatch):
     bench = make_bench(model=model, pretrained=False, precision=precision, batch_size=2, epochs=1)
     bench.pristine.float()
 
     def trained():
-        with torch.random.fork_rng(devices=[]):
+        # Under any dispatch mode some gradients are rounded otherwise, so both runs take one.
+        with torch.random.fork_rng(devices=[]), Waits():
             return FedAvg({}, None).fit(make_client(bench, count=10)).weights
 
     eager, made = trained(), emulate_graphs(monkeypatch)
