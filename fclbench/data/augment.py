@@ -22,19 +22,26 @@ def crop_and_flip(
     """
     count, side, _, channels = pixels.shape
     margin, device = side // 8, pixels.device
-    shifts = 2 * margin + 1
-    draw = partial(torch.randint, 2 * shifts * shifts, (count, 1), generator=rng)
+    rows, values = _windows(side, margin, channels, device)
+    draw = partial(torch.randint, len(rows) * len(values), (count,), generator=rng)
     draws = feed(draw) if feed else draw().to(device)
-    top, left, mirrored = draws % shifts, draws // shifts % shifts, draws >= shifts * shifts
 
     padded = F.pad(pixels, (0, 0, margin, margin, margin, margin))
-    steps = torch.arange(side, device=device)
+    lines = padded.reshape(count * padded.shape[1], -1)
     # Rows first, since whole rows are copied at the speed of memory.
-    rows = torch.arange(count, device=device)[:, None] * padded.shape[1] + top + steps
-    strips = padded.flatten(0, 1).flatten(1).index_select(0, rows.flatten()).view(count, side, -1)
-    columns = torch.where(mirrored, steps.flip(0), steps) + left
-    values = columns[..., None] * channels + torch.arange(channels, device=device)
-    return strips.gather(2, values.view(count, 1, -1).expand(-1, side, -1)).view(pixels.shape)
+    starts = torch.arange(0, len(lines), padded.shape[1], device=device)
+    chosen = rows.index_select(0, draws % len(rows)).add_(starts[:, None])
+    strips = lines.index_select(0, chosen.view(-1)).view(count, side, -1)
+    columns = values.index_select(0, draws // len(rows)).expand(count, side, -1)
+    return strips.gather(2, columns).view(pixels.shape)
+
+
+@cache
+def _windows(side: int, margin: int, channels: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The padded rows for each shift, and a row's values for each, plain and then mirrored."""
+    rows = torch.arange(2 * margin + 1)[:, None] + torch.arange(side)
+    values = torch.cat([rows, rows.flip(1)])[..., None] * channels + torch.arange(channels)
+    return rows.to(device), values.view(len(values), 1, -1).to(device)
 
 
 def as_inputs(pixels: Tensor, dtype: torch.dtype) -> Tensor:

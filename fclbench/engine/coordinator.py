@@ -11,7 +11,7 @@ import torch
 
 from fclbench.engine.host import SCORE, Host
 from fclbench.engine.journal import Journal
-from fclbench.engine.runtime import isolated, seed_globals
+from fclbench.engine.runtime import default_modes, seed_globals
 from fclbench.errors import StrategyError
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Moment
@@ -24,8 +24,6 @@ from fclbench.measure.scores import Scores, scoring_groups
 from fclbench.results.record import Round
 from fclbench.spec.hyper import declared
 from fclbench.spec.seeds import stream_seed
-
-Hook = Callable[[Strategy, Server], object]
 
 
 class DivergedError(Exception):
@@ -45,12 +43,12 @@ class Coordinator:
         self._repeats: Counter[str] = Counter()
         self._latest = _Answers(iter(()))
 
-    def learn(self, entry: Round, hooks: dict[str, Hook]) -> None:
+    def learn(self, entry: Round, hooks: list[str]) -> None:
         """Run a round's hooks on the server, and write what they log into its entry."""
         self._repeats.clear()
-        for name, hook in hooks.items():
+        for name in hooks:
             before = self.state["weights"]
-            self._run_hook(entry, name, hook)
+            self._run_hook(entry, name)
             after = self.state["weights"]
             if None in entry.losses.values() or not (after is before or _is_finite(after)):
                 raise DivergedError("the loss or the weights are no longer finite")
@@ -84,7 +82,7 @@ class Coordinator:
         self.state |= changed
         self._journal.server |= {name: packed.digest for name, packed in changed.items()}
 
-    def _run_hook(self, entry: Round, name: str, hook: Hook) -> None:
+    def _run_hook(self, entry: Round, name: str) -> None:
         bench, job = self._bench, self._host.job
         state = State("server", lambda field: self.state[field.name], bench.device)
         strategy = job.strategy(job.spec.strategy_settings, state)
@@ -107,7 +105,7 @@ class Coordinator:
         server = Server(bench, moment, strategy._global_weights, sizes, ask)
         seed_globals(server.seed_for("global"), bench.device)
         started = time.process_time()
-        hook(strategy, server)
+        getattr(strategy, name)(server)
         self._latest.finish()
         self._journal.learning_cpu_seconds += time.process_time() - started
         self._journal.train_images += server.images_trained
@@ -124,8 +122,11 @@ class Coordinator:
         replies = self._transport.carry(calls, self.workers)
         for call in calls:
             started = time.process_time()
-            with isolated(self._bench.device):
+            with default_modes(self._bench.device):
                 reply = next(replies)
+            # A call in this process has moved the global generators, and one elsewhere has not.
+            seed = stream_seed(self._bench.seed, "answered", call.client, repr(call.moment))
+            seed_globals(seed, self._bench.device)
             self._accept(entry, call, reply)
             # Carrying a call is no part of learning, and a call in this process is counted once.
             self._journal.learning_cpu_seconds -= time.process_time() - started

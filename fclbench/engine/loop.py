@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fclbench.engine.checkpoint import Checkpoint
-from fclbench.engine.coordinator import Coordinator, DivergedError, Hook
+from fclbench.engine.coordinator import Coordinator, DivergedError
 from fclbench.engine.host import Host
 from fclbench.engine.job import Job
 from fclbench.engine.journal import Journal
@@ -84,13 +84,7 @@ class _Loop:
             self._add_time()
 
     def _learn(self, entry: Round, begins_task: bool, ends_task: bool) -> None:
-        hooks: dict[str, Hook] = {}
-        if begins_task:
-            hooks["begin_task"] = lambda strategy, server: strategy.begin_task(server)
-        hooks["round"] = lambda strategy, server: strategy.round(server)
-        if ends_task:
-            hooks["consolidate"] = lambda s, server: server.ask(s.consolidate, server.clients)
-            hooks["end_task"] = lambda strategy, server: strategy.end_task(server)
+        hooks = ["begin_task"] * begins_task + ["round"] + ["_consolidate", "end_task"] * ends_task
         self._check_in(is_learning=True)
         self._journal.rounds.append(entry)
         try:

@@ -26,31 +26,35 @@ def training_runtime(threads: int, device: str) -> Iterator[None]:
                 stack.enter_context(_repeatable_cuda())
                 # Graphs and pinned memory go by the current device, and not by a tensor's.
                 stack.enter_context(torch.cuda.device(device))
-            stack.enter_context(isolated(torch.device(device)))
+            stack.enter_context(default_modes(torch.device(device)))
+            stack.enter_context(_generators_restored(torch.device(device)))
             yield
     finally:
         torch.set_num_threads(own_threads)
 
 
 @contextmanager
-def isolated(device: torch.device) -> Iterator[None]:
-    """As in a process of its own: in torch's default modes, and moving no caller's generator."""
-    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    module = torch.get_device_module(device)
-    accelerator = None if device.type == "cpu" else module.get_rng_state(device)
+def default_modes(device: torch.device) -> Iterator[None]:
+    """As in a process of its own, whatever torch's modes the caller is in."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield
+
+
+@contextmanager
+def _generators_restored(device: torch.device) -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()
     try:
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(device.type, enabled=False),
+        with torch.random.fork_rng(
+            [] if device.type == "cpu" else [device], device_type=device.type
         ):
             yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-        torch.set_rng_state(cpu)
-        if accelerator is not None:
-            module.set_rng_state(accelerator, device)
 
 
 def seed_globals(seed: int, device: torch.device) -> None:

@@ -135,6 +135,10 @@ class Strategy:
     def __init__(self, settings: Mapping[str, Plain], state: State) -> None:
         vars(self).update(settings, _state=state)
 
+    def _consolidate(self, server: Server) -> None:
+        if type(self).consolidate is not Strategy.consolidate:
+            server.ask(self.consolidate, server.clients)
+
     def _global_weights(self) -> Weights:
         state: State = vars(self)["_state"]
         weights: Weights = state.peek(vars(Strategy)["weights"])

@@ -20,12 +20,16 @@ class WeightedMean:
         if not self.value:
             self.value = {name: tensor.clone() for name, tensor in tensors.items()}
             return
+        means, added = [], []
         for name, mean in self.value.items():
             if mean.is_floating_point():
-                # Unlike a sum and a division, this leaves what all clients agree on bit for bit.
-                mean.lerp_(tensors[name], weight / self._total)
+                means.append(mean)
+                added.append(tensors[name])
             else:
                 torch.maximum(mean, tensors[name], out=mean)
+        if means:
+            # Unlike a sum and a division, this leaves what all clients agree on bit for bit.
+            torch._foreach_lerp_(means, added, weight / self._total)
 
 
 def add(first: Weights, second: Weights, scale: float = 1.0) -> Weights:

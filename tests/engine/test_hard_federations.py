@@ -114,7 +114,8 @@ def check_rounds(case):
             }
     assert_close(case.played.weights, expected)
     consolidated = [[call.task, call.client] for call in case.played.calls("consolidate")]
-    assert consolidated == np.argwhere(case.train).tolist()
+    has_the_hook = case.record.strategy in ("ewc-fl", "er-fl", "fedqcl")
+    assert consolidated == (np.argwhere(case.train).tolist() if has_the_hook else [])
 
 
 def assert_close(weights, expected):
@@ -156,7 +157,7 @@ def test_bytes_and_images_are_those_of_a_real_federation(tmp_path):
     case = Case("fedavg", tmp_path, clients=4, participation=0.5, alpha=100, epochs=2)
     model = 8 * (192 * 128 + 128 + 128 * 128 + 128 + 128 * 10 + 10)
     hooks = Counter(each.hook for each in case.played.exchanges)
-    assert (hooks["fit"], hooks["consolidate"]) == (6 * 2, 3 * 4)
+    assert hooks["fit"] == 6 * 2
     metrics = case.record.metrics
     assert metrics.bytes_up == hooks["fit"] * model
     assert metrics.bytes_down == hooks["fit"] * model

@@ -42,7 +42,9 @@ def test_replays_give_the_eager_run(strategy, settings, monkeypatch):
     ("model", "precision"), [("efficientnet-b0", "float32"), ("cnn4", "bfloat16")]
 )
 def test_stochastic_depth_and_autocast_are_replayed(model, precision, monkeypatch):
-    bench = make_bench(model=model, pretrained=False, precision=precision, batch_size=2, epochs=1)
+    torch.manual_seed(0)
+    settings = {"pretrained": False, "precision": precision, "batch_size": 2, "lr": 1e-6}
+    bench = make_bench(model=model, epochs=1, **settings)
     bench.pristine.float()
 
     def trained():

@@ -18,6 +18,11 @@ class Echo(Strategy):
     def spoil(self, client, tensor: Tensor):
         return tensor.add_(1).sum().item()
 
+    def train_and_draw(self, client, count):
+        for _ in range(count):
+            self.fit(client)
+            torch.rand(())
+
     def roll(self, client):
         return torch.rand((), generator=client.rng("dice")).item(), torch.rand(()).item()
 
@@ -80,14 +85,14 @@ def test_no_two_calls_share_their_random_numbers(one_round):
     assert one_round(script)[0] == numbers
 
 
-def test_a_call_moves_neither_the_servers_random_numbers_nor_its_model(one_round):
-    def script(self, server, clients):
+def test_what_a_call_draws_moves_neither_the_servers_random_numbers_nor_its_model(one_round):
+    def script(self, server, count):
         model = server.model
-        list(server.ask(self.fit, clients))
+        list(server.ask(self.train_and_draw, [0], count))
         return torch.rand(()).item(), model.head.bias.tolist()
 
-    alone, _ = one_round(lambda self, server: script(self, server, []))
-    assert one_round(lambda self, server: script(self, server, [0]))[0] == alone
+    idle, _ = one_round(lambda self, server: script(self, server, 0))
+    assert one_round(lambda self, server: script(self, server, 3))[0] == idle
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Follower(SupervisedTemplate):
 
     def experiences(self):
         datasets = []
-        for call in self.trial.calls("consolidate"):
+        for call in self.trial.calls("fit", round=0):
             x, y = self.trial.data(call)
             head = call.task if self.trial.settings.setting == "task" else 0
             columns = [

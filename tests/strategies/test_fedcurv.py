@@ -60,7 +60,7 @@ def test_after_three_updates_the_importance_is_the_decayed_plain_sum():
     trial = run("fedcurv-dr", DR | {"interval": 2})
     first, second, third = (summed_fishers(trial, task=task, round=1) for task in range(3))
     by_hand = {name: 0.5625 * first[name] + 0.75 * second[name] + third[name] for name in first}
-    assert_same(trial.calls("consolidate", task=2)[0].shared["importance"], by_hand)
+    assert_same(trial.exchanges[-1].shared["importance"], by_hand)
     for call in trial.calls("fit", task=1):  # Rounds without uploads do not decay it.
         assert_same(call.shared["importance"], first)
 

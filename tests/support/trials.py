@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from fclbench import Client, Server
 from fclbench.backends.transports import LocalTransport
 from fclbench.data.augment import normalise
-from fclbench.engine.host import Host
+from fclbench.engine.host import SCORE, Host
 from fclbench.models.registry import build
 from support.runs import Played, play
 
@@ -70,7 +70,7 @@ class Trial(Played):
         return network
 
     def weights_after(self, task):
-        return self.calls("consolidate", task=task)[0].shared["weights"]
+        return self.calls(SCORE, task=task)[-1].shared["weights"]
 
     def state_before(self, call):
         earlier = self.exchanges[: [id(each) for each in self.exchanges].index(id(call))]
