@@ -78,6 +78,13 @@ class Round(Part):
     disparity: float | None = None
 
 
+class Tuning(Part):
+    trials: int
+    """The budget, which is the same for every strategy."""
+    keys: list[str]
+    """The settings of this run that tuning chose."""
+
+
 class Environment(Part):
     fclbench: str
     strategy: str
@@ -107,6 +114,7 @@ class Summary(Part):
     """Every resolved setting; the strategy's own are keyed `STRATEGY.NAME`."""
     overrides: list[str] = []
     """The settings, other than the strategy's own, in which the run departs from its profile."""
+    tuning: Tuning | None = None
     data: Data
     accuracy_matrix: list[list[float | None]] = []
     test_sizes: list[int] = []
