@@ -1,6 +1,5 @@
 """Running a grid: every chosen scenario with every chosen strategy and seed."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,25 +7,20 @@ from typing import Any
 
 from fclbench.backends.attempt import finished_record, tidy_up
 from fclbench.backends.local import LocalExecutor
-from fclbench.backends.machine import (
-    choose_device,
-    default_workers,
-    require_support,
-    require_workers,
-)
+from fclbench.backends.machine import default_workers
 from fclbench.data.collection import Collection
 from fclbench.engine.job import Job
 from fclbench.engine.probe import training_bytes
-from fclbench.errors import match
 from fclbench.files import require_writable
 from fclbench.measure.meter import detect
 from fclbench.results.record import Record
 from fclbench.results.store import mark_wanted
 from fclbench.spec.scenario import DEFAULT_PROFILE
 from fclbench.studies.estimate import describe_plan
-from fclbench.studies.plan import jobs, plan
+from fclbench.studies.plan import Contest, jobs, plan
 from fclbench.studies.progress import GridProgress
 from fclbench.studies.selection import ScenarioChoice, StrategyChoice
+from fclbench.studies.site import Site
 from fclbench.terminal import say
 
 
@@ -43,6 +37,7 @@ def run(
     workers: int | None = None,
     backend: str = "local",
     keep_model: bool = False,
+    tuned: bool | None = None,
     dry_run: bool = False,
 ) -> list[Record]:
     """Do what `fclbench run` does, and return the records, those of earlier commands included.
@@ -50,37 +45,48 @@ def run(
     `strategy` also takes classes, and `settings` stands for `--set`. Bad input raises `InputError`
     before any training. A run that fails or diverges says so in its record's `status`.
     """
-    match("backend", backend, ["local"])
     contests = plan(scenario, strategy, profile, seeds, settings or {})
-    device = choose_device(str(device))
-    for contest in contests:
-        require_support(device, contest.settings)
-    require_workers(workers)
-    data_dir = data_dir or os.environ.get("FCLBENCH_DATA")
-    data_dir, out = Path(data_dir).expanduser() if data_dir else None, Path(out).expanduser()
+    site = Site.checked(
+        contests, data_dir=data_dir, out=out, device=device, workers=workers, backend=backend
+    )
+    results = run_contests(contests, site, keep_model=keep_model, tuned=tuned, dry_run=dry_run)
+    return [record for records in results for record in records]
+
+
+def run_contests(
+    contests: Sequence[Contest], site: Site, *, keep_model: bool, tuned: bool | None, dry_run: bool
+) -> list[list[Record]]:
+    """Each contest's records. All their runs share the workers, and equal ones are done once."""
     if dry_run:
-        print(describe_plan(contests, data_dir, out, device, workers, keep_model))
-        return []
-    require_writable(out, "Choose another --out.")
-    grid = [
-        replace(job, keeps_model=keep_model or contest.scenario.is_users)
+        print(
+            describe_plan(
+                list(contests), site.data_dir, site.out, site.device, site.workers, keep_model
+            )
+        )
+        return [[] for _ in contests]
+    require_writable(site.out, "Choose another --out.")
+    grids = [
+        [
+            replace(job, keeps_model=keep_model or contest.scenario.is_users)
+            for job in jobs(contest, site.data_dir, site.out.absolute(), site.device)
+        ]
         for contest in contests
-        for job in jobs(contest, data_dir, out.absolute(), device)
     ]
-    return execute(grid, device, workers)
+    records = iter(execute([job for grid in grids for job in grid], site.device, site.workers))
+    return [[next(records) for _ in grid] for grid in grids]
 
 
 def execute(grid: Sequence[Job], device: str, workers: int | None) -> list[Record]:
     """Each job's record, in order. Only those without a result are run."""
-    records = {}
-    for job in grid:
+    distinct, records = {job.folder: job for job in grid}.values(), {}
+    for job in distinct:
         if record := finished_record(job.folder, job.keeps_model):
             records[job.folder] = record
             tidy_up(job)
     if records:
         mark_wanted(records)
-        say(f"{len(records)} of {len(grid)} runs are done already.")
-    if pending := [job for job in grid if job.folder not in records]:
+        say(f"{len(records)} of {len(distinct)} runs are done already.")
+    if pending := [job for job in distinct if job.folder not in records]:
         fitting = min(map(_workers_for, {(j.data, j.spec.settings): j for j in pending}.values()))
         with GridProgress(pending) as progress:
             executor = LocalExecutor(workers or fitting, *detect(device), progress.advance)
