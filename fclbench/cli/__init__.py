@@ -12,6 +12,7 @@ from fclbench.cli.leaderboard import leaderboard
 from fclbench.cli.listing import list_all
 from fclbench.cli.new import new
 from fclbench.cli.predict import predict
+from fclbench.cli.report import report
 from fclbench.cli.run import run
 from fclbench.cli.show import show
 from fclbench.errors import InputError
@@ -28,6 +29,7 @@ app.command()(run)
 app.command("list")(list_all)
 app.command()(show)
 app.command()(leaderboard)
+app.command()(report)
 app.command()(compare)
 app.command()(predict)
 app.command()(export)

@@ -1,0 +1,33 @@
+"""`fclbench report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fclbench.text import printable
+
+
+def report(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[DIR]...", help="Folders that hold records.", show_default="results"
+        ),
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The page: one file that works offline.")
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the figures go, as PDF and PNG.")
+    ] = None,
+    all_figures: Annotated[
+        bool, typer.Option("--all-figures", help="Draw every board and sweep, however many.")
+    ] = False,
+) -> None:
+    """Make a page of tables and figures from finished runs."""
+    # Imported here, so that --help does not wait for matplotlib.
+    from fclbench.results.report import report as write
+
+    for path in write(folders or [], html=html, figures=figures, all_figures=all_figures):
+        print(printable(str(path)))
