@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from fclbench.federation.weights import Weights as Weights
     from fclbench.models.network import Network as Network
     from fclbench.results.board import leaderboard as leaderboard
+    from fclbench.results.frames import clients as clients
+    from fclbench.results.frames import rounds as rounds
+    from fclbench.results.frames import runs as runs
     from fclbench.results.record import Record as Record
     from fclbench.spec.hyper import hyper as hyper
     from fclbench.spec.scenario import scenario as scenario
@@ -46,6 +49,7 @@ else:
         "federation.weights": ["Weights"],
         "models.network": ["Network"],
         "results.board": ["leaderboard"],
+        "results.frames": ["clients", "rounds", "runs"],
         "results.record": ["Record"],
         "spec.hyper": ["hyper"],
         "spec.scenario": ["scenario"],

@@ -26,8 +26,8 @@ def leaderboard(
 ) -> None:
     """Rank the strategies of finished runs."""
     # Imported here, so that --help does not wait for pandas.
-    from fclbench.results.board import DEFAULT_FOLDER, boards
-    from fclbench.results.store import find_summaries
+    from fclbench.results.board import boards
+    from fclbench.results.store import find_summaries, paths
     from fclbench.results.tables import render
 
-    print(render(boards(find_summaries(folders or [DEFAULT_FOLDER])), columns, format, by))
+    print(render(boards(find_summaries(paths(folders or []))), columns, format, by))

@@ -3,24 +3,24 @@
 import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 
 import pandas as pd
 
 from fclbench.errors import match
 from fclbench.results.breakdown import PARTS, breakdown
-from fclbench.results.columns import METRICS, chosen_metrics
+from fclbench.results.columns import HEADLINE, METRICS, chosen_metrics
 from fclbench.results.costs import energy_source, hardware, withhold_unlike_costs
 from fclbench.results.differences import differences
+from fclbench.results.pareto import front
+from fclbench.results.ranking import in_order, rank
 from fclbench.results.record import Data, Summary
-from fclbench.results.rows import Row, choices, grouped, of_newest_source, protocol, ranked_rows
-from fclbench.results.store import find_summaries
+from fclbench.results.rows import Row, choices, grouped, of_newest_source, protocol, rows_of
+from fclbench.results.significance import FEWEST_SEEDS
+from fclbench.results.store import DEFAULT_FOLDER as DEFAULT_FOLDER
+from fclbench.results.store import Folders, find_summaries, paths
 from fclbench.spec.values import Plain
 
-Folder = str | PathLike[str]
-
-DEFAULT_FOLDER = Path("results")
+_FIGURES = ("", "_std", "_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,25 @@ class Board:
     data: Data
     protocol: dict[str, Plain]
     rows: list[Row]
+    common_seeds: list[int]
+    """Those that all ranked rows have, and on which they are compared."""
     older_runs: int
     """How many runs are hidden because their strategy has since run from other code."""
     differs: dict[str, Plain]
     """What tells it from the other boards of its scenario."""
     is_latest: bool
     """Whether it holds the scenario's latest run."""
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether there are seeds enough to test the leads. If not, the order is no claim."""
+        return len(self.common_seeds) >= FEWEST_SEEDS
+
+    @property
+    def overrides(self) -> dict[str, Plain]:
+        """Where the protocol departs from the profile."""
+        changed = {key for row in self.rows for run in row.runs for key in run.overrides}
+        return {key: value for key, value in self.protocol.items() if key in changed}
 
 
 def boards(records: Iterable[Summary]) -> list[Board]:
@@ -64,8 +77,12 @@ def _identity(run: Summary) -> Hashable:
 
 def _board(runs: list[Summary], differs: dict[str, Plain], is_latest: bool) -> Board:
     current = of_newest_source(runs)
-    rows = ranked_rows(current)
+    rows = rows_of(current)
+    common_seeds = rank(rows)
+    rows = in_order(rows)
     withhold_unlike_costs(rows)
+    for row in front(rows, HEADLINE):
+        row.is_on_front = True
     latest = runs[-1]
     return Board(
         scenario=latest.scenario,
@@ -74,6 +91,7 @@ def _board(runs: list[Summary], differs: dict[str, Plain], is_latest: bool) -> B
         data=latest.data,
         protocol=protocol(latest),
         rows=rows,
+        common_seeds=common_seeds,
         older_runs=len(runs) - len(current),
         differs=differs,
         is_latest=is_latest,
@@ -102,17 +120,21 @@ def tidy(
 def _tidy_row(board: Board, row: Row, metrics: list[str]) -> dict[str, object]:
     figures: dict[str, float | None] = {}
     for metric in metrics:
-        figures[metric], figures[f"{metric}_std"] = row.estimate(metric)
+        values = *row.estimate(metric), *(row.interval(metric) or (None, None))
+        figures.update(zip([metric + suffix for suffix in _FIGURES], values, strict=True))
     return {
         "scenario": board.scenario,
         "profile": board.profile,
         "rank": row.rank,
+        "tested": board.is_tested,
         "strategy": row.strategy,
         "label": row.label,
         **figures,
         "seeds": len(row.runs),
         "diverged": row.count("diverged"),
         "failed": row.count("failed"),
+        "trials": row.tuning.trials if row.tuning else None,
+        "pareto": row.is_on_front,
         "personal": row.personal,
         "energy_source": energy_source([row]),
         "hardware": hardware([row]),
@@ -136,17 +158,12 @@ def frame(
         return table
     for name in ("settings", "protocol"):
         table[name] = [json.dumps(settings, sort_keys=True) for settings in table[name]]
-    figures = [name for name in table.columns if name.removesuffix("_std") in METRICS]
-    return table.astype({"rank": "Int64"} | dict.fromkeys(figures, "float64"))
+    figures = {metric + suffix for metric in METRICS for suffix in _FIGURES} & set(table.columns)
+    return table.astype({"rank": "Int64", "trials": "Int64"} | dict.fromkeys(figures, "float64"))
 
 
 def leaderboard(
-    *folders: Folder | Iterable[Folder], columns: Sequence[str] | None = None, by: str | None = None
+    *folders: Folders, columns: Sequence[str] | None = None, by: str | None = None
 ) -> pd.DataFrame:
     """The boards of all records under the folders (by default `results`), one row a line."""
-    paths = [
-        Path(folder).expanduser()
-        for given in folders
-        for folder in ([given] if isinstance(given, str | PathLike) else given)
-    ]
-    return frame(boards(find_summaries(paths or [DEFAULT_FOLDER])), columns, by)
+    return frame(boards(find_summaries(paths(folders))), columns, by)

@@ -1,15 +1,16 @@
 """A row's final accuracy, for each task, client or class by its name."""
 
 from fclbench.errors import match
+from fclbench.results.estimates import Estimate
 from fclbench.results.record import Summary
-from fclbench.results.rows import Estimate, Row
+from fclbench.results.rows import Row
 
 PARTS = ("task", "client", "class")
 
 
 def breakdown(row: Row, by: str) -> list[tuple[str, Estimate]]:
     by = match("breakdown", by, PARTS)
-    names = _names(row.runs[0], by)
+    names = part_names(row.runs[0], by)
     per_run = [scores for run in row.complete if (scores := _accuracies(run, by))]
     return [
         (name, Estimate.of([scores[number] for scores in per_run]))
@@ -17,7 +18,7 @@ def breakdown(row: Row, by: str) -> list[tuple[str, Estimate]]:
     ]
 
 
-def _names(run: Summary, by: str) -> list[str]:
+def part_names(run: Summary, by: str) -> list[str]:
     data = run.data
     clients = data.client_names or [f"client {k}" for k in range(len(data.client_sizes[0]))]
     return {"task": data.task_names, "client": clients, "class": data.class_names}[by]

@@ -7,8 +7,10 @@ from fclbench.results.columns import COSTS
 from fclbench.results.costs import energy_source, hardware, readings
 from fclbench.results.differences import spelt
 from fclbench.results.rows import Row, grouped
+from fclbench.results.significance import FEWEST_SEEDS
 
 PERSONAL_MARK = "*"
+FRONT_MARK = "†"
 
 _SHORT_FINGERPRINT = 12
 _MOST_NAMED = 8
@@ -18,8 +20,7 @@ def heading(board: Board) -> list[str]:
     """The title, and then what the figures rest on."""
     data, compared = board.data, _compared(board)
     source = energy_source(compared)
-    changed = {key for row in board.rows for run in row.runs for key in run.overrides}
-    overrides = spelt({key: value for key, value in board.protocol.items() if key in changed})
+    overrides = spelt(board.overrides)
     lines = [
         f"{board.scenario}, profile {board.profile}" + (f", with {overrides}" if overrides else ""),
         f"Data: {data.name}, {data.images:,} images, "
@@ -41,6 +42,13 @@ def heading(board: Board) -> list[str]:
 
 def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
     """All that a reader of these columns must know to read them rightly."""
+    yield from _ranking(board)
+    if any(is_marked(board, row) for row in board.rows):
+        yield (
+            f"Rows marked {FRONT_MARK} form the Pareto front of mean accuracy, forgetting, "
+            "disparity and kWh."
+        )
+    yield from _tuning(board.rows)
     if any(row.personal for row in board.rows):
         yield f"Rows marked {PERSONAL_MARK} were scored with each client's personal model."
     if any(len(row.complete) < len(row.runs) for row in board.rows):
@@ -61,6 +69,36 @@ def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
     if board.older_runs:
         runs = "1 older run is" if board.older_runs == 1 else f"{board.older_runs:,} older runs are"
         yield f"{runs} hidden: the code of the strategy or of the engine has changed since."
+
+
+def is_marked(board: Board, row: Row) -> bool:
+    """A row alone is on the front of nothing."""
+    return row.is_on_front and len(board.rows) > 1
+
+
+def _ranking(board: Board) -> Iterator[str]:
+    ranked, count = [row for row in board.rows if row.rank], len(board.common_seeds)
+    if len(ranked) < 2:
+        return
+    if not board.is_tested:
+        yield (
+            f"Too few seeds to test any lead: the rows share {count}, and it takes {FEWEST_SEEDS}. "
+            "They are listed by mean accuracy, and the order is no claim."
+        )
+        return
+    are_all = all(len(row.runs) == count for row in ranked)
+    seeds = f"{count} seeds" if are_all else f"the {count} seeds that all rows share"
+    yield (
+        "Rank is 1 plus the number of rows with significantly higher accuracy, "
+        f"at the 5% level over all pairs, on {seeds}."
+    )
+
+
+def _tuning(rows: list[Row]) -> Iterator[str]:
+    budgets = {row.tuning.trials if row.tuning else None for row in rows}
+    if budgets != {None}:
+        unequal = " The budgets differ, so the rows do not meet on equal terms."
+        yield "Under tuned is the number of tuning trials." + unequal * (len(budgets) > 1)
 
 
 def _mixed_meters(rows: list[Row]) -> Iterator[str]:

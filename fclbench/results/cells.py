@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from fclbench.results.board import Board
 from fclbench.results.breakdown import breakdown
-from fclbench.results.captions import PERSONAL_MARK
+from fclbench.results.captions import FRONT_MARK, PERSONAL_MARK, is_marked
 from fclbench.results.columns import FRACTIONS
-from fclbench.results.rows import Estimate, Row
+from fclbench.results.estimates import Estimate
+from fclbench.results.rows import Row
 from fclbench.text import printable
 
-UNDEFINED = "-"
+UNDEFINED, UNTESTED = "-", "?"
 
 
 class Column(NamedTuple):
@@ -42,18 +43,32 @@ PERCENT = Scale("%", exponent=-2, decimals=1)
 
 
 def columns_of(board: Board, metrics: Sequence[str], by: str | None) -> list[Column]:
-    """Rank, strategy, the metrics, any breakdown of the accuracy, and the number of seeds."""
+    """Rank, strategy, the metrics, any breakdown of the accuracy, the seeds and the tuning."""
+    labels = [label_of(row, FRONT_MARK * is_marked(board, row)) for row in board.rows]
     return [
-        Column("rank", [str(row.rank or UNDEFINED) for row in board.rows]),
-        Column("strategy", [_label(row) for row in board.rows], align="left"),
-        *(_figures(board.rows, metric) for metric in metrics),
-        *(_breakdown(board.rows, by) if by else []),
-        Column("seeds", [str(len(row.runs)) for row in board.rows]),
+        Column("rank", [_rank(board, row) for row in board.rows]),
+        Column("strategy", labels, align="left"),
+        *figures_of(board.rows, metrics, by),
     ]
 
 
-def _label(row: Row) -> str:
-    label = printable(row.label) + (PERSONAL_MARK if row.personal else "")
+def figures_of(rows: list[Row], metrics: Sequence[str], by: str | None = None) -> list[Column]:
+    return [
+        *(_figures(rows, metric) for metric in metrics),
+        *(_breakdown(rows, by) if by else []),
+        Column("seeds", [str(len(row.runs)) for row in rows]),
+        Column("tuned", [str(row.tuning.trials) if row.tuning else "no" for row in rows]),
+    ]
+
+
+def _rank(board: Board, row: Row) -> str:
+    if row.rank is None:
+        return UNDEFINED
+    return str(row.rank) if board.is_tested else UNTESTED
+
+
+def label_of(row: Row, mark: str = "") -> str:
+    label = printable(row.label) + (PERSONAL_MARK if row.personal else "") + mark
     lost = [f"[{count} {end}]" for end in ("diverged", "failed") if (count := row.count(end))]
     return "\n".join([label, *lost])
 

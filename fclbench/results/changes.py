@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import inf
 from statistics import fmean, stdev
 from typing import Literal
 
-from scipy.special import stdtrit
-
 from fclbench.results.columns import COSTS, FRACTIONS
-
-CONFIDENCE = 0.95
+from fclbench.results.estimates import margin
 
 Verdict = Literal["regression", "ok", "better"]
 
@@ -35,11 +32,8 @@ class Change:
         count = len(self.before)
         if count < 2 or self.mean == inf:
             return None
-        # The same quantile as scipy.stats.t.ppf, without the wait for scipy.stats.
-        quantile = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2))
-        error = stdev(self._differences) / sqrt(count)
-        margin = self._scaled(quantile * error, fmean(self.before))
-        return self.mean - margin, self.mean + margin
+        reach = self._scaled(margin(stdev(self._differences), count), fmean(self.before))
+        return self.mean - reach, self.mean + reach
 
     @property
     def verdict(self) -> Verdict:

@@ -16,10 +16,11 @@ FRACTIONS = (
     "disparity",
     "worst_client",
 )
+HIGHER_IS_BETTER = ("accuracy", "average_accuracy", "balanced_accuracy", "bwt", "worst_client")
 # These depend on the machine, unlike bytes and images.
 COSTS = ("kwh", "co2_kg", "seconds", "cpu_seconds")
 
-_ALWAYS_SHOWN = ("rank", "strategy", "seeds")
+_ALWAYS_SHOWN = ("rank", "strategy", "seeds", "tuned")
 
 
 def chosen_metrics(columns: Sequence[str] | None, default: Sequence[str]) -> list[str]:

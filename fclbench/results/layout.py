@@ -15,7 +15,7 @@ from fclbench.text import printable
 WIDTH = 80
 
 _GAP = 2  # what tabulate leaves between columns
-_NARROWEST_LABEL = 12
+_NARROWEST_LABEL = 11
 _WIDEST_NAME = 20
 
 

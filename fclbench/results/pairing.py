@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fclbench.results.board import Board
 from fclbench.results.differences import differences, spelt
-from fclbench.results.rows import Row, choices
+from fclbench.results.rows import Row, variant
 from fclbench.spec.values import Plain
 
 
@@ -54,7 +54,7 @@ def _pair_rows(baseline: Board, new: Board) -> Iterator[Pair]:
             yield Pair(baseline, row, None)
             continue
         taken.append(partner)
-        contrast = _contrast(choices(row.runs[0]), choices(partner.runs[0]))
+        contrast = _contrast(variant(row.runs[0]), variant(partner.runs[0]))
         yield Pair(baseline, row, partner, f"Settings differ: {contrast}" if contrast else None)
     for row in _by_label(new.rows):
         if not any(row is partner for partner in taken):
@@ -63,9 +63,9 @@ def _pair_rows(baseline: Board, new: Board) -> Iterator[Pair]:
 
 def _nearest(row: Row, others: Sequence[Row]) -> Row | None:
     """The same strategy's row that differs in the fewest settings, or None if several do."""
-    own = choices(row.runs[0]).items()
+    own = variant(row.runs[0]).items()
     distances = [
-        (len(own ^ choices(other.runs[0]).items()), other)
+        (len(own ^ variant(other.runs[0]).items()), other)
         for other in others
         if other.strategy == row.strategy
     ]

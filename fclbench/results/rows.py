@@ -1,32 +1,20 @@
-"""A board's rows: which runs share a mean, and in what order the means stand."""
+"""A board's rows: which runs share a mean."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import mean, stdev
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from fclbench.results.columns import COSTS
 from fclbench.results.differences import differences, spelt
-from fclbench.results.record import Status, Summary
-from fclbench.spec.settings import OUTSIDE_PROTOCOL
+from fclbench.results.estimates import Estimate as Estimate
+from fclbench.results.estimates import margin
+from fclbench.results.record import Status, Summary, Tuning
+from fclbench.spec.settings import ADDED_LATER, OUTSIDE_PROTOCOL
 from fclbench.spec.values import Plain
 
 Item = TypeVar("Item")
-
-
-class Estimate(NamedTuple):
-    """A metric over seeds. One seed has no standard deviation."""
-
-    mean: float | None
-    std: float | None
-
-    @classmethod
-    def of(cls, values: Iterable[float | None]) -> "Estimate":
-        known = [value for value in values if value is not None]
-        return cls(mean(known) if known else None, stdev(known) if len(known) > 1 else None)
 
 
 @dataclass
@@ -38,8 +26,15 @@ class Row:
     label: str
     """The strategy, and what tells this row from the strategy's others."""
     rank: int | None = None
+    """1 plus the number of significantly better rows; None if it lost a seed.
+
+    On a board that is not tested no row is known to be better, so every rank is 1.
+    """
+    is_on_front: bool = False
+    """Whether it is on its board's Pareto front of the headline metrics."""
     withheld: str | None = None
     """Why its energy and time may not stand beside the other rows'."""
+    _estimates: dict[str, Estimate] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def strategy(self) -> str:
@@ -48,6 +43,10 @@ class Row:
     @property
     def personal(self) -> bool:
         return any(run.personal for run in self.runs)
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return self.runs[0].tuning
 
     @cached_property
     def complete(self) -> list[Summary]:
@@ -61,18 +60,39 @@ class Row:
 
     def estimate(self, metric: str) -> Estimate:
         """Over the complete runs in which the metric is defined."""
-        runs = [] if self.withholds(metric) else self.complete
-        return Estimate.of(getattr(run.metrics, metric) for run in runs)
+        if self.withholds(metric):
+            return Estimate(None, None)
+        if metric not in self._estimates:
+            self._estimates[metric] = Estimate.of(self._values(metric))
+        return self._estimates[metric]
+
+    def interval(self, metric: str) -> tuple[float, float] | None:
+        """Student's 95% interval for the mean over seeds. It takes two of them."""
+        mean, std = self.estimate(metric)
+        if mean is None or std is None:
+            return None
+        reach = margin(std, len(self._values(metric)))
+        return mean - reach, mean + reach
+
+    def _values(self, metric: str) -> list[float]:
+        values = [getattr(run.metrics, metric) for run in self.complete]
+        return [value for value in values if value is not None]
 
 
 def protocol(run: Summary) -> dict[str, Plain]:
     """The settings that all rows of a board share."""
-    return {key: value for key, value in run.settings.items() if not _may_vary(key)}
+    settings = ADDED_LATER | run.settings
+    return {key: value for key, value in settings.items() if not _may_vary(key)}
 
 
 def choices(run: Summary) -> dict[str, Plain]:
     """The settings that may differ between the rows of a board."""
     return {key: value for key, value in run.settings.items() if _may_vary(key)}
+
+
+def variant(run: Summary) -> dict[str, Plain]:
+    """What tells apart one strategy's rows: its choices, and the trials that they were tuned in."""
+    return choices(run) | {"tuned": run.tuning.trials if run.tuning else False}
 
 
 def _may_vary(key: str) -> bool:
@@ -92,27 +112,16 @@ def of_newest_source(runs: Sequence[Summary]) -> list[Summary]:
     return [run for run in runs if run.source == newest[run.strategy]]
 
 
-def ranked_rows(runs: Sequence[Summary]) -> list[Row]:
-    """The rows of `runs`, which come oldest first: by rank, and then the unranked."""
-    rows = [row for own in grouped(runs, lambda run: run.strategy) for row in _variants(own)]
-    # Rounding keeps equal means equal, whatever the arithmetic did to their last bits.
-    scored = [
-        (row, round(accuracy, 12))
-        for row in rows
-        if len(row.complete) == len(row.runs)
-        and (accuracy := row.estimate("accuracy").mean) is not None
-    ]
-    scores = sorted(score for _, score in scored)
-    for row, score in scored:
-        row.rank = 1 + len(scores) - bisect_right(scores, score)
-    return sorted(rows, key=lambda row: (row.rank is None, row.rank, row.label))
+def rows_of(runs: Sequence[Summary]) -> list[Row]:
+    """The rows of one board's `runs`, which come oldest first."""
+    return [row for own in grouped(runs, lambda run: run.strategy) for row in _variants(own)]
 
 
 def _variants(runs: list[Summary]) -> list[Row]:
     """One strategy's rows. A seed's later run takes the place of its earlier one."""
-    groups = grouped(runs, lambda run: frozenset(run.settings.items()))
+    groups = grouped(runs, lambda run: frozenset(variant(run).items()))
     rows = []
-    for group, own in zip(groups, differences([choices(g[0]) for g in groups]), strict=True):
+    for group, own in zip(groups, differences([variant(g[0]) for g in groups]), strict=True):
         by_seed = {run.seed: run for run in group}
         rows.append(Row([by_seed[seed] for seed in sorted(by_seed)], _label(group[0], own)))
     return rows

@@ -15,6 +15,10 @@ from fclbench.results.record import Record, Summary
 from fclbench.terminal import say
 from fclbench.text import printable
 
+Folder = str | os.PathLike[str]
+Folders = Folder | Iterable[Folder]
+
+DEFAULT_FOLDER = Path("results")
 RECORD, WANTED = "record.json", "wanted"
 Run = TypeVar("Run", bound=Summary)
 
@@ -66,6 +70,15 @@ def _latest_runs(folder: Path) -> list[Summary]:
         with suppress(OSError, ValidationError):
             runs.append(_read(Summary, path))
     return list({run.source: run for run in sorted(runs, key=lambda run: run.last_used)}.values())
+
+
+def paths(folders: Iterable[Folders]) -> list[Path]:
+    """The folders that a user names, singly or in lists, or else the default."""
+    return [
+        Path(folder).expanduser()
+        for given in folders
+        for folder in ([given] if isinstance(given, str | os.PathLike) else given)
+    ] or [DEFAULT_FOLDER]
 
 
 def find_records(folders: Iterable[Path]) -> list[Record]:

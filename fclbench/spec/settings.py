@@ -5,12 +5,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fclbench.errors import unknown
-from fclbench.spec.values import AnyCase, Real, Spec, Whole
+from fclbench.spec.values import AnyCase, Plain, Real, Spec, Whole
 
 Setting = Literal["task", "class", "domain"]
 
 # Rows are ranked together even when these differ. All other settings make up the protocol.
 OUTSIDE_PROTOCOL = frozenset({"lr", "eval_every", "precision", "threads"})
+
+# What a setting was in the runs that were recorded before it existed.
+ADDED_LATER: dict[str, Plain] = {}
+
+# The settings that a change of the key may change with it.
+FOLLOWERS = {"model": ("pretrained", "image_size", "lr"), "online": ("epochs", "participation")}
 
 
 def _all_is_none(value: object) -> object:
