@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from fclbench.studies.export import export as export
     from fclbench.studies.predict import predict as predict
     from fclbench.studies.run import run as run
+    from fclbench.studies.tuning.tune import tune as tune
 else:
     # Imported on first use, so that commands which need no torch do not wait for it.
     _EXPORTS = {
@@ -58,6 +59,7 @@ else:
         "studies.export": ["export"],
         "studies.predict": ["predict"],
         "studies.run": ["run"],
+        "studies.tuning.tune": ["tune"],
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_HOMES)

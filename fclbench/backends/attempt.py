@@ -14,13 +14,14 @@ from fclbench.engine.job import Job
 from fclbench.engine.loop import Supervisor, train
 from fclbench.engine.recording import bare_record
 from fclbench.engine.trained import has_trained_model
+from fclbench.engine.trial import read_trial, write_trial
 from fclbench.results.record import Record
 from fclbench.results.store import read_result, write_record
 
 
 def finished_record(folder: Path, keeps_model: bool) -> Record | None:
     """A run's result, unless it has to be trained again for a model that it did not keep."""
-    record = read_result(folder)
+    record = read_result(folder) or read_trial(folder)
     lacks_model = keeps_model and not has_trained_model(folder)
     return None if record and lacks_model and record.status == "complete" else record
 
@@ -37,7 +38,7 @@ def attempt(job: Job, supervisor: Supervisor, wait: bool) -> Record:
         try:
             if record is None:
                 record = train(job, LocalTransport, supervisor)
-                write_record(job.folder, record)
+                _write(job, record)
         except RUN_FAILURES as error:
             if isinstance(error, ChildDiedError) or is_out_of_gpu_memory(error):
                 raise
@@ -64,8 +65,12 @@ def _write_failure(job: Job, error: str) -> Record:
     record = bare_record(job, "failed", error)
     if read_result(job.folder) is None:  # A result that was only redone for its model stays.
         with suppress(OSError):  # The failure may well be a full disk.
-            write_record(job.folder, record)
+            _write(job, record)
     return record
+
+
+def _write(job: Job, record: Record) -> None:
+    (write_trial if job.spec.is_trial else write_record)(job.folder, record)
 
 
 @contextmanager

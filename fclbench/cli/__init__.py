@@ -15,6 +15,7 @@ from fclbench.cli.predict import predict
 from fclbench.cli.report import report
 from fclbench.cli.run import run
 from fclbench.cli.show import show
+from fclbench.cli.tune import tune
 from fclbench.errors import InputError
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run)
+app.command()(tune)
 app.command("list")(list_all)
 app.command()(show)
 app.command()(leaderboard)

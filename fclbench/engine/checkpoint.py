@@ -42,6 +42,14 @@ class Checkpoint:
         # Not timed: it takes longer the later it comes, so saves would drift ever further apart.
         self._shelf.keep_only(journal.digests())
 
+    def hand_over(self, journal: Journal, server_state: Iterable[Packed], heir: Path) -> None:
+        """Save now, and move the checkpoint to the job that goes on, unless that has one."""
+        self._due = 0.0
+        self.save_if_due(journal, server_state)
+        if not heir.exists():
+            heir.parent.mkdir(parents=True, exist_ok=True)
+            self._folder.rename(heir)
+
     def _read(self) -> Journal | None:
         if not self._path.exists():
             return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fclbench.engine.trial import Pause
 from fclbench.federation.strategy import Strategy
 from fclbench.spec.run import RunSpec
 
@@ -17,6 +18,12 @@ class Job:
     """Where the record goes."""
     device: str
     keeps_model: bool = False
+    pause: Pause | None = None
+
+    @property
+    def last_round(self) -> int:
+        spec = self.spec
+        return self.pause.tasks * spec.settings.rounds if self.pause else spec.total_rounds
 
     @property
     def checkpoint(self) -> Path:

@@ -50,13 +50,15 @@ def train(job: Job, connect: Callable[[Host], Transport], supervisor: Supervisor
         with closing(connect(host)) as transport:
             loop = _Loop(host, transport, journal, supervisor)
             try:
-                while len(journal.rounds) < job.spec.total_rounds:
+                while len(journal.rounds) < job.last_round:
                     loop.play_round()
                     checkpoint.save_if_due(journal, loop.coordinator.state.values())
             except DivergedError as cause:
                 at = journal.rounds[-1]
                 error = f"In task {at.task}, round {at.round}, {cause}. Try a lower lr or strength."
                 return make_record(job, journal, supervisor.hardware, "diverged", error)
+        if job.pause:
+            checkpoint.hand_over(journal, loop.coordinator.state.values(), job.pause.checkpoint)
         if job.keeps_model:
             keep_trained_model(host, journal, loop.coordinator.state)
     return make_record(job, journal, supervisor.hardware, "complete")

@@ -16,7 +16,7 @@ from fclbench.federation.state import Field
 from fclbench.measure import energy
 from fclbench.measure.meter import Hardware
 from fclbench.results.metrics import accuracy_metrics, balanced_accuracy
-from fclbench.results.record import Data, Environment, Metrics, Record, Status
+from fclbench.results.record import Data, Environment, Metrics, Record, Status, Tuning
 from fclbench.spec.hyper import declared
 
 
@@ -62,6 +62,7 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
         seed=spec.seed,
         settings=spec.all_settings,
         overrides=list(spec.overrides),
+        tuning=Tuning(trials=spec.tuning_trials, keys=list(spec.tuned)) if spec.tuned else None,
         data=Data(
             name=collection.name,
             fingerprint=collection.fingerprint,

@@ -28,6 +28,7 @@ from fclbench.studies.selection import (
     choose_scenarios,
     choose_strategies,
 )
+from fclbench.studies.tuning.lookup import with_tuned_values
 from fclbench.terminal import say
 
 _MOST_SEEDS = 10_000
@@ -52,6 +53,8 @@ class Contest:
     seeds: list[int]
     written: frozenset[str] = frozenset()
     """The keys that the scenario or the command sets."""
+    fixed: frozenset[str] = frozenset()
+    """The keys that the command sets, which tuning leaves alone."""
 
     def fitted(self, rows: Labelling) -> Self:
         """The contest with the settings that its data decides, if it can be run."""
@@ -79,13 +82,14 @@ def plan(
         settings = registry.resolve(after)
         entrants = list(_entrants(chosen, written, settings, may_skip))
         changed = tuple(key for key, value in after if value != getattr(before, key))
-        contests.append(
-            Contest(scenario, name, settings, changed, entrants, own_seeds, frozenset(written))
-        )
+        keys = frozenset(written), frozenset(values)
+        contests.append(Contest(scenario, name, settings, changed, entrants, own_seeds, *keys))
     return contests
 
 
-def jobs(contest: Contest, data_dir: Path | None, out: Path, device: str) -> list[Job]:
+def jobs(
+    contest: Contest, data_dir: Path | None, out: Path, device: str, tuned: bool | None = None
+) -> list[Job]:
     """The contest's runs. This is where data and weights are fetched."""
     data = prepare(contest.scenario.source, contest.settings.image_size, data_dir)
     collection = Collection.open(data)
@@ -96,32 +100,33 @@ def jobs(contest: Contest, data_dir: Path | None, out: Path, device: str) -> lis
     registry.fetch_weights(contest.settings)
     return [
         Job(spec, strategy, data, spec.folder(out), device)
-        for spec, strategy in specs(contest, collection.fingerprint, device)
+        for spec, strategy in specs(contest, collection.fingerprint, device, out, tuned)
     ]
 
 
 def specs(
-    contest: Contest, fingerprint: str, device: str
+    contest: Contest, fingerprint: str, device: str, out: Path, tuned: bool | None
 ) -> Iterator[tuple[RunSpec, type[Strategy]]]:
+    """With the values tuned under `out`: always, never, or for None where they fit."""
     model = registry.builder(contest.settings)
     for entrant in contest.entrants:
-        digest = source_digest(entrant.strategy, model)
+        spec = RunSpec(
+            scenario=contest.scenario.name,
+            scenario_version=contest.scenario.version,
+            profile=contest.profile,
+            strategy=entrant.name,
+            seed=contest.seeds[0],
+            settings=contest.settings,
+            strategy_settings=entrant.settings,
+            data_fingerprint=fingerprint,
+            strategy_digest=source_digest(entrant.strategy, model),
+            engine_digest=engine_digest(),
+            device_type=device.partition(":")[0],
+            overrides=contest.overrides,
+        )
+        spec = with_tuned_values(spec, entrant.strategy, contest.fixed, out, tuned)
         for seed in contest.seeds:
-            spec = RunSpec(
-                scenario=contest.scenario.name,
-                scenario_version=contest.scenario.version,
-                profile=contest.profile,
-                strategy=entrant.name,
-                seed=seed,
-                settings=contest.settings,
-                strategy_settings=entrant.settings,
-                data_fingerprint=fingerprint,
-                strategy_digest=digest,
-                engine_digest=engine_digest(),
-                device_type=device.partition(":")[0],
-                overrides=contest.overrides,
-            )
-            yield spec, entrant.strategy
+            yield spec.model_copy(update={"seed": seed}), entrant.strategy
 
 
 def _with_profile(scenarios: list[Scenario], profile: str) -> list[Scenario]:

@@ -16,9 +16,11 @@ _SECONDS_BETWEEN_FRAMES = 0.2
 
 
 class GridProgress:
+    tells_of_resuming = True
+
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._bars, self._runs, self._finished = progress_bars(), len(jobs), 0
-        self._total = sum(job.strategy.passes * job.spec.total_rounds for job in jobs)
+        self._total = sum(job.strategy.passes * job.last_round for job in jobs)
         self._whole = self._bars.add_task(
             f"all {len(jobs)} runs", total=self._total, visible=len(jobs) > 1
         )
@@ -33,16 +35,20 @@ class GridProgress:
         if not self._bars.disable:
             self._bars.stop()
 
+    def label(self, job: Job) -> str:
+        return job.spec.label
+
     def advance(self, job: Job, rounds_done: int) -> None:
         if job.folder not in self._each:
-            label = printable(job.spec.label)
-            bar = self._bars.add_task(label, total=job.spec.total_rounds, completed=rounds_done)
+            label = printable(self.label(job))
+            bar = self._bars.add_task(label, total=job.last_round, completed=rounds_done)
             self._each[job.folder] = bar, rounds_done
             if rounds_done:
                 # Taken off the total, since rounds done earlier say nothing of the speed.
                 self._total -= job.strategy.passes * rounds_done
                 self._bars.update(self._whole, total=self._total)
-                say(f"{label}: resuming after round {rounds_done} of {job.spec.total_rounds}")
+            if rounds_done and self.tells_of_resuming:
+                say(f"{label}: resuming after round {rounds_done} of {job.last_round}")
         bar, before = self._each[job.folder]
         self._each[job.folder] = bar, rounds_done
         self._bars.update(bar, completed=rounds_done)
@@ -55,10 +61,10 @@ class GridProgress:
         bar, rounds_done = self._each.pop(job.folder, (None, 0))
         if bar is not None:
             self._bars.remove_task(bar)
-        rest = job.spec.total_rounds - rounds_done
+        rest = job.last_round - rounds_done
         self._bars.update(self._whole, advance=job.strategy.passes * rest)
         self._finished += 1
         outcome = f"{record.status}. {record.error}"
         if record.status == "complete":
             outcome = f"accuracy {record.metrics.accuracy:.1%} in {record.metrics.seconds:.1f} s"
-        say(f"[{self._finished}/{self._runs}] {printable(job.spec.label)}: {outcome}")
+        say(f"[{self._finished}/{self._runs}] {printable(self.label(job))}: {outcome}")

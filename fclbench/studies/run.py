@@ -1,7 +1,8 @@
 """Running a grid: every chosen scenario with every chosen strategy and seed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from fclbench.measure.meter import detect
 from fclbench.results.record import Record
 from fclbench.results.store import mark_wanted
 from fclbench.spec.scenario import DEFAULT_PROFILE
-from fclbench.studies.estimate import describe_plan
-from fclbench.studies.plan import Contest, jobs, plan
+from fclbench.studies.estimate import Load, describe_plan
+from fclbench.studies.plan import Contest, jobs, plan, specs
 from fclbench.studies.progress import GridProgress
 from fclbench.studies.selection import ScenarioChoice, StrategyChoice
 from fclbench.studies.site import Site
@@ -44,6 +45,7 @@ def run(
 
     `strategy` also takes classes, and `settings` stands for `--set`. Bad input raises `InputError`
     before any training. A run that fails or diverges says so in its record's `status`.
+    `tuned` stands for `--tuned` if true, and for `--untuned` if false.
     """
     contests = plan(scenario, strategy, profile, seeds, settings or {})
     site = Site.checked(
@@ -58,17 +60,13 @@ def run_contests(
 ) -> list[list[Record]]:
     """Each contest's records. All their runs share the workers, and equal ones are done once."""
     if dry_run:
-        print(
-            describe_plan(
-                list(contests), site.data_dir, site.out, site.device, site.workers, keep_model
-            )
-        )
+        print(describe_plan(contests, site, partial(_loads, site, keep_model, tuned)))
         return [[] for _ in contests]
     require_writable(site.out, "Choose another --out.")
     grids = [
         [
             replace(job, keeps_model=keep_model or contest.scenario.is_users)
-            for job in jobs(contest, site.data_dir, site.out.absolute(), site.device)
+            for job in jobs(contest, site.data_dir, site.out.absolute(), site.device, tuned)
         ]
         for contest in contests
     ]
@@ -76,7 +74,12 @@ def run_contests(
     return [[next(records) for _ in grid] for grid in grids]
 
 
-def execute(grid: Sequence[Job], device: str, workers: int | None) -> list[Record]:
+def execute(
+    grid: Sequence[Job],
+    device: str,
+    workers: int | None,
+    show: Callable[[Sequence[Job]], GridProgress] = GridProgress,
+) -> list[Record]:
     """Each job's record, in order. Only those without a result are run."""
     distinct, records = {job.folder: job for job in grid}.values(), {}
     for job in distinct:
@@ -88,12 +91,24 @@ def execute(grid: Sequence[Job], device: str, workers: int | None) -> list[Recor
         say(f"{len(records)} of {len(distinct)} runs are done already.")
     if pending := [job for job in distinct if job.folder not in records]:
         fitting = min(map(_workers_for, {(j.data, j.spec.settings): j for j in pending}.values()))
-        with GridProgress(pending) as progress:
+        with show(pending) as progress:
             executor = LocalExecutor(workers or fitting, *detect(device), progress.advance)
             for job, record in executor.execute(pending):
                 records[job.folder] = record
                 progress.finish(job, record)
     return [records[job.folder] for job in grid]
+
+
+def _loads(
+    site: Site, keep_model: bool, tuned: bool | None, contest: Contest, fingerprint: str
+) -> Iterator[Load]:
+    # Until the data is decoded, nothing can tell whether tuned values fit it.
+    planned = list(specs(contest, fingerprint, site.device, site.out, bool(fingerprint) and tuned))
+    keeps_model = keep_model or contest.scenario.is_users
+    for entrant in contest.entrants:
+        own = [spec.folder(site.out) for spec, _ in planned if spec.strategy == entrant.name]
+        done = sum(finished_record(folder, keeps_model) is not None for folder in own)
+        yield Load(entrant, len(own) - done, done)
 
 
 def _workers_for(job: Job) -> int:

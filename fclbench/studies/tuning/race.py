@@ -1,0 +1,62 @@
+"""The one rule by which trials stop early: successive halving at the ends of tasks."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+DEFAULTS = 0
+"""The first trial. It always runs to the end, so no choice is worse on validation images."""
+
+# Once this share of the tasks is done, this share of all trials goes on.
+_CUTS = ((0.2, 0.5), (0.4, 0.25), (0.6, 0.125))
+_FEWEST_KEPT = 2
+
+
+class Stage(NamedTuple):
+    trials: int
+    """How many take part."""
+    tasks: int
+    """How many tasks they have done at its end."""
+
+
+def schedule(trials: int, tasks: int) -> list[Stage]:
+    stages, taking_part = [], trials
+    for end, kept in {max(round(at * tasks), 1): kept for at, kept in _CUTS}.items():
+        if end < tasks:
+            stages.append(Stage(taking_part, end))
+            taking_part = min(max(math.ceil(kept * trials), _FEWEST_KEPT), trials)
+    return [*stages, Stage(taking_part, tasks)]
+
+
+def share_of_cost(stages: Sequence[Stage]) -> float:
+    """Of running every trial to the end, if none diverges and the defaults are among the best."""
+    starts = [0, *(stage.tasks for stage in stages[:-1])]
+    done = sum(s.trials * (s.tasks - start) for s, start in zip(stages, starts, strict=True))
+    return done / (stages[0].trials * stages[-1].tasks)
+
+
+class Race:
+    """A stage is judged only when all its trials are in, so their order and timing do not count."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages, self.stage = stages, 0
+        self.due = list(range(stages[0].trials))
+        """The trials that are to run the present stage; none once the race is over."""
+        self.finishers: dict[int, float] = {}
+        """The final accuracies, the best first."""
+        self._sound = list(self.due)
+
+    def report(self, accuracies: Mapping[int, float | None]) -> None:
+        """Take each due trial's accuracy at the stage's end, or None if it diverged."""
+        scored = {trial: score for trial, score in accuracies.items() if score is not None}
+        self._sound = [trial for trial in self._sound if trial in scored or trial not in self.due]
+        ranked = sorted(scored, key=lambda trial: (-scored[trial], trial))
+        if not ranked:
+            # All the leaders diverged, so those that they had beaten race again.
+            self.stage, self.due = 0, list(self._sound)
+        elif self.stage + 1 == len(self.stages):
+            self.due, self.finishers = [], {trial: scored[trial] for trial in ranked}
+        else:
+            self.stage += 1
+            leaders = ranked[: self.stages[self.stage].trials]
+            self.due = sorted(trial for trial in scored if trial in leaders or trial == DEFAULTS)
