@@ -16,6 +16,7 @@ from fclbench.engine.shelf import Shelf
 from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
 from fclbench.federation.images import Images
+from fclbench.federation.online import at_hand
 from fclbench.federation.optimizers import make_optimizer
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Workbench
@@ -97,6 +98,7 @@ class Host:
         if call.moment.hook == SCORE:
             raise StrategyError("`predict` cannot read client.data. Keep what it needs in local().")
         rows = self.division.train(call.moment.task, call.client)
+        rows = at_hand(rows, self.bench.settings, self.bench.seed, call.client, call.moment)
         return self._images(rows, np.full_like(rows, call.moment.task))
 
     def _score(self, strategy: Strategy, client: Client, group: list[int]) -> Counts | None:

@@ -50,6 +50,7 @@ class Moment:
     hook: str
     repeat: int = 0
     """How often the same hook was asked for earlier in this round."""
+    task_is_over: bool = False
 
 
 class Party:

@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch
 
 from fclbench.federation.client import Client
+from fclbench.federation.online import arrivals
 from fclbench.federation.party import Moment, Party, Workbench
 from fclbench.federation.weights import Weights
 from fclbench.spec.seeds import stream_seed
@@ -41,7 +42,8 @@ class Server(Party):
         seed = stream_seed(self._bench.seed, "participation", self.task, self.round)
         order = torch.randperm(len(self.sizes), generator=torch.Generator().manual_seed(seed))
         count = max(1, round(self.settings.participation * len(self.sizes)))
-        return [client for client in sorted(order[:count].tolist()) if self.sizes[client]]
+        drawn = sorted(order[:count].tolist())
+        return [k for k in drawn if arrivals(self.settings, self.sizes[k], self.round)]
 
     def ask(
         self,

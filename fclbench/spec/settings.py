@@ -1,11 +1,12 @@
 """The settings of a run, which `--set` and scenario files write, with their limits."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from fclbench.errors import unknown
-from fclbench.spec.values import AnyCase, Plain, Real, Spec, Whole
+from fclbench.spec.values import AnyCase, Plain, Real, Spec, Whole, checked
 
 Setting = Literal["task", "class", "domain"]
 
@@ -13,7 +14,7 @@ Setting = Literal["task", "class", "domain"]
 OUTSIDE_PROTOCOL = frozenset({"lr", "eval_every", "precision", "threads"})
 
 # What a setting was in the runs that were recorded before it existed.
-ADDED_LATER: dict[str, Plain] = {}
+ADDED_LATER: dict[str, Plain] = {"online": False}
 
 # The settings that a change of the key may change with it.
 FOLLOWERS = {"model": ("pretrained", "image_size", "lr"), "online": ("epochs", "participation")}
@@ -38,6 +39,8 @@ class Settings(Spec):
     """Rounds per task."""
     epochs: Whole = Field(default=1, ge=1, le=10_000)
     """Passes over a client's data per round."""
+    online: bool = False
+    """Whether a task is one pass over its images, with the batches spread over its rounds."""
     batch_size: Whole = Field(default=32, ge=1, le=65_536)
     """Images per step."""
     optimizer: Annotated[Literal["sgd", "adam"], AnyCase] = "sgd"
@@ -81,3 +84,20 @@ class Settings(Spec):
         if tasks * self.rounds > 1_000_000:
             raise ValueError("tasks × rounds may be at most 1,000,000. Lower one of them.")
         return self
+
+    @model_validator(mode="after")
+    def _sees_each_image_once_if_online(self) -> Self:
+        for key in FOLLOWERS["online"]:
+            if self.online and getattr(self, key) != 1:
+                raise ValueError(
+                    f"{key} must be 1 with online, which trains on every image exactly once. "
+                    f"Leave out {key}, or set online=false."
+                )
+        return self
+
+
+def overridden(profile: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """A profile's values under a command's. Going online drops those that it would contradict."""
+    goes_online = checked(Settings, {"online": values.get("online", False)}).online
+    dropped = FOLLOWERS["online"] if goes_online else ()
+    return {key: value for key, value in profile.items() if key not in dropped} | dict(values)

@@ -58,7 +58,8 @@ def describe_plan(
 def _describe(contest: Contest, found: Survey, loads: list[Load], device: str) -> tuple[str, float]:
     settings, sizes = contest.settings, found.train_sizes(contest.settings)
     per_image = seconds_per_image(settings, len(found.rows.class_names), device)
-    trained = sum(sizes) * settings.participation * settings.rounds * settings.epochs
+    passes = 1 if settings.online else settings.rounds * settings.epochs
+    trained = sum(sizes) * settings.participation * passes
     scorings = -(-settings.rounds // settings.eval_every) if settings.eval_every else 1
     scored = int(found.rows.is_test.sum()) * scorings * (len(sizes) + 1) / 2
 

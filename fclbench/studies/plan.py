@@ -20,7 +20,7 @@ from fclbench.spec import hyper, plugins
 from fclbench.spec.digests import engine_digest, source_digest
 from fclbench.spec.run import RunSpec
 from fclbench.spec.scenario import Scenario, Values, flatten, owned_by, owners
-from fclbench.spec.settings import Settings
+from fclbench.spec.settings import Settings, overridden
 from fclbench.spec.values import Plain
 from fclbench.studies.selection import (
     ScenarioChoice,
@@ -75,7 +75,7 @@ def plan(
     contests = []
     for scenario in _with_profile(choose_scenarios(scenarios), profile):
         name = scenario.profile(profile)
-        written = scenario.profiles[name] | values
+        written = overridden(scenario.profiles[name], values)
         known = [*chosen, *plugins.names(plugins.STRATEGIES)]
         _require_known(owners(written), known, f"the scenario {scenario.name} sets it")
         before, after = scenario.settings(scenario.profiles[name]), scenario.settings(written)

@@ -20,9 +20,9 @@ class OncePerTask(Struct):
     def of(self, client: Client, batch: Batch, frozen: Callable[[Tensor], Tensor]) -> Tensor:
         """`frozen(batch.x)`, for a batch of `client.data` and a function fixed for the task.
 
-        Augmented images differ every time, so for them nothing is kept.
+        Augmented images differ every time, and online none comes twice, so then nothing is kept.
         """
-        if client.settings.augment:
+        if client.settings.augment or client.settings.online:
             return frozen(batch.x)
         if self.outputs is None or self.task != client.task:
             self.outputs = torch.cat([frozen(part.x) for part in client.scan(client.data)])
