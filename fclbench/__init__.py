@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fclbench.results.frames import rounds as rounds
     from fclbench.results.frames import runs as runs
     from fclbench.results.record import Record as Record
+    from fclbench.results.report import report as report
     from fclbench.spec.hyper import hyper as hyper
     from fclbench.spec.scenario import scenario as scenario
     from fclbench.spec.settings import Settings as Settings
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from fclbench.studies.export import export as export
     from fclbench.studies.predict import predict as predict
     from fclbench.studies.run import run as run
+    from fclbench.studies.sweep import sweep as sweep
     from fclbench.studies.tuning.tune import tune as tune
 else:
     # Imported on first use, so that commands which need no torch do not wait for it.
@@ -52,6 +54,7 @@ else:
         "results.board": ["leaderboard"],
         "results.frames": ["clients", "rounds", "runs"],
         "results.record": ["Record"],
+        "results.report": ["report"],
         "spec.hyper": ["hyper"],
         "spec.scenario": ["scenario"],
         "spec.settings": ["Settings"],
@@ -59,6 +62,7 @@ else:
         "studies.export": ["export"],
         "studies.predict": ["predict"],
         "studies.run": ["run"],
+        "studies.sweep": ["sweep"],
         "studies.tuning.tune": ["tune"],
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

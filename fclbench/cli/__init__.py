@@ -15,6 +15,7 @@ from fclbench.cli.predict import predict
 from fclbench.cli.report import report
 from fclbench.cli.run import run
 from fclbench.cli.show import show
+from fclbench.cli.sweep import sweep
 from fclbench.cli.tune import tune
 from fclbench.errors import InputError
 
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(tune)
+app.command()(sweep)
 app.command("list")(list_all)
 app.command()(show)
 app.command()(leaderboard)

@@ -18,7 +18,7 @@ _MOST_NAMED = 8
 
 def heading(board: Board) -> list[str]:
     """The title, and then what the figures rest on."""
-    data, compared = board.data, _compared(board)
+    data, compared = board.data, _compared(board.rows)
     source = energy_source(compared)
     overrides = spelt(board.overrides)
     lines = [
@@ -48,18 +48,7 @@ def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
             f"Rows marked {FRONT_MARK} form the Pareto front of mean accuracy, forgetting, "
             "disparity and kWh."
         )
-    yield from _tuning(board.rows)
-    if any(row.personal for row in board.rows):
-        yield f"Rows marked {PERSONAL_MARK} were scored with each client's personal model."
-    if any(len(row.complete) < len(row.runs) for row in board.rows):
-        yield (
-            "A row with a diverged or failed seed is unranked, "
-            "and its figures are of its complete seeds alone."
-        )
-    if any(metric in COSTS for metric in metrics):
-        for rows in grouped((row for row in board.rows if row.withheld), lambda row: row.withheld):
-            yield f"Energy and time are withheld for {_named(rows)}: {rows[0].withheld}."
-        yield from _mixed_meters(_compared(board))
+    yield from row_notes(board.rows, metrics)
     engine = max(board.rows, key=lambda row: row.runs[0].last_used).runs[0].environment.engine
     if stale := [row for row in board.rows if row.runs[0].environment.engine != engine]:
         yield (
@@ -71,6 +60,22 @@ def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
         yield f"{runs} hidden: the code of the strategy or of the engine has changed since."
 
 
+def row_notes(rows: list[Row], metrics: Sequence[str]) -> Iterator[str]:
+    """The notes that hold for rows in any table."""
+    yield from _tuning(rows)
+    if any(row.personal for row in rows):
+        yield f"Rows marked {PERSONAL_MARK} were scored with each client's personal model."
+    if any(len(row.complete) < len(row.runs) for row in rows):
+        yield (
+            "A row with a diverged or failed seed is unranked, "
+            "and its figures are of its complete seeds alone."
+        )
+    if any(metric in COSTS for metric in metrics):
+        for alike in grouped((row for row in rows if row.withheld), lambda row: row.withheld):
+            yield f"Energy and time are withheld for {_named(alike)}: {alike[0].withheld}."
+        yield from _mixed_meters(_compared(rows))
+
+
 def is_marked(board: Board, row: Row) -> bool:
     """A row alone is on the front of nothing."""
     return row.is_on_front and len(board.rows) > 1
@@ -78,7 +83,7 @@ def is_marked(board: Board, row: Row) -> bool:
 
 def _ranking(board: Board) -> Iterator[str]:
     ranked, count = [row for row in board.rows if row.rank], len(board.common_seeds)
-    if len(ranked) < 2:
+    if not ranked or (board.is_tested and len(ranked) == 1):
         return
     if not board.is_tested:
         yield (
@@ -110,8 +115,8 @@ def _mixed_meters(rows: list[Row]) -> Iterator[str]:
         )
 
 
-def _compared(board: Board) -> list[Row]:
-    return [row for row in board.rows if not row.withheld]
+def _compared(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if not row.withheld]
 
 
 def _named(rows: list[Row]) -> str:

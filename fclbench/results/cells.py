@@ -27,6 +27,13 @@ class Column(NamedTuple):
         return f"{self.name} ({self.unit})" if self.unit else self.name
 
 
+class Table(NamedTuple):
+    heading: list[str]
+    columns: list[Column]
+    """The first two say what each line is."""
+    notes: list[str]
+
+
 class Scale(NamedTuple):
     """How one column writes all its numbers, so that they compare at a glance."""
 

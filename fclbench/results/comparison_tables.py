@@ -14,8 +14,8 @@ from fclbench.results.cells import UNDEFINED
 from fclbench.results.changes import Change
 from fclbench.results.columns import FRACTIONS
 from fclbench.results.comparison import Comparison, seeds_named
-from fclbench.results.estimates import CONFIDENCE
 from fclbench.results.differences import spelt
+from fclbench.results.estimates import CONFIDENCE
 from fclbench.results.layout import WIDTH
 from fclbench.terminal import console
 from fclbench.text import for_markdown, printable

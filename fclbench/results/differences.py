@@ -16,7 +16,8 @@ def differences(siblings: Sequence[Mapping[str, Plain]]) -> list[dict[str, Plain
 
 def spelt(settings: Mapping[str, Plain]) -> str:
     """Settings as `--set` takes them."""
-    return ", ".join(
-        f"{key}={value if isinstance(value, str) else str(value).lower()}"
-        for key, value in settings.items()
-    )
+    return ", ".join(f"{key}={spelt_value(value)}" for key, value in settings.items())
+
+
+def spelt_value(value: Plain) -> str:
+    return value if isinstance(value, str) else str(value).lower()

@@ -1,14 +1,12 @@
-"""A board laid out for a terminal of 80 columns."""
+"""A table laid out for a terminal of 80 columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.cells import cell_len
 from rich.text import Text
 from tabulate import tabulate
 
-from fclbench.results.board import Board
-from fclbench.results.captions import heading, notes
-from fclbench.results.cells import Column, columns_of
+from fclbench.results.cells import Column, Table
 from fclbench.terminal import console
 from fclbench.text import printable
 
@@ -19,16 +17,19 @@ _NARROWEST_LABEL = 11
 _WIDEST_NAME = 20
 
 
-def terminal_table(board: Board, metrics: Sequence[str], by: str | None) -> str:
+def terminal_table(table: Table) -> str:
     """Long labels wrap, and the columns that do not fit go on in a table below."""
-    rank, strategy, *figures = columns_of(board, metrics, by)
-    figures = [each._replace(name=_wrapped(each.name, _WIDEST_NAME)) for each in figures]
-    room = WIDTH - _width(rank) - _GAP
+    first, strategy, *figures = (
+        each._replace(name=_wrapped(each.name, _WIDEST_NAME)) for each in table.columns
+    )
+    if _width(first) > _WIDEST_NAME:
+        first = _narrowed(first, _WIDEST_NAME)
+    room = WIDTH - _width(first) - _GAP
     tables = [
-        _table([rank, _narrowed(strategy, room - _span(panel)), *panel])
+        _table([first, _narrowed(strategy, room - _span(panel)), *panel])
         for panel in _panels(figures, room - _NARROWEST_LABEL)
     ]
-    blocks = [_paragraphs(heading(board)), *tables, _paragraphs(list(notes(board, metrics)))]
+    blocks = [_paragraphs(table.heading), *tables, _paragraphs(table.notes)]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -78,5 +79,7 @@ def _paragraphs(texts: list[str]) -> str:
 
 def _wrapped(text: str, width: int) -> str:
     """By terminal cells, of which some characters take two."""
+    if text.isprintable() and cell_len(text) <= width:
+        return text.rstrip()
     lines = Text(text).wrap(console, max(width, _NARROWEST_LABEL))
     return "\n".join(line.plain.rstrip() for line in lines)

@@ -1,10 +1,11 @@
 """Sweeps, found in records: rows that differ in one setting and in nothing else."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fclbench.results.board import boards
+from fclbench.results.costs import withhold_unlike_costs
 from fclbench.results.differences import differences, spelt
 from fclbench.results.record import Summary
 from fclbench.results.rows import Row, grouped, protocol, variant
@@ -79,10 +80,12 @@ def _varied_keys(entries: list[_Entry]) -> set[str]:
 
 
 def _curves(entries: list[_Entry], key: str) -> Iterator[_Curve]:
+    # What the key brings along may change from point to point, unless it was crossed with the key.
+    at_one_value = grouped(entries, lambda entry: entry.facts.get(key))
+    followers = set(FOLLOWERS.get(key, ())).difference(*map(_varied_keys, at_one_value))
+
     def common(entry: _Entry) -> dict[str, Plain]:
-        # What tuning chose, and what the key brings along, may change from point to point.
-        run = entry.row.runs[0]
-        free = {key, *FOLLOWERS.get(key, ()), *(run.tuning.keys if run.tuning else ())}
+        free = {key, *followers, *(entry.row.tuning.keys if entry.row.tuning else ())}
         return {name: value for name, value in entry.facts.items() if name not in free}
 
     for group in grouped(entries, lambda entry: frozenset(common(entry).items())):
@@ -107,8 +110,14 @@ def _gathered(curves: list[_Curve]) -> Iterator[tuple[dict[str, Plain], list[Poi
                 and all(curve.facts.get(key, value) == value for key, value in held.items())
             ]
             placed.update(members)
-            points = [point for index in members for point in curves[index].points]
-            yield held, sorted(points, key=lambda point: point.strategy)
+            yield held, _side_by_side([point for i in members for point in curves[i].points])
+
+
+def _side_by_side(points: list[Point]) -> list[Point]:
+    """They come from several boards, so whose costs may be compared is judged anew."""
+    own = [point._replace(row=replace(point.row, withheld=None)) for point in points]
+    withhold_unlike_costs([point.row for point in own])
+    return sorted(own, key=lambda point: point.strategy)
 
 
 def _helds(curves: list[_Curve]) -> list[dict[str, Plain]]:

@@ -1,19 +1,22 @@
 """Boards in each output format."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from math import isnan
 
 from tabulate import tabulate
 
 from fclbench.errors import match
 from fclbench.results.board import Board, frame, tidy
 from fclbench.results.captions import heading, notes
-from fclbench.results.cells import Column, columns_of
+from fclbench.results.cells import UNTESTED, Column, Table, columns_of
 from fclbench.results.columns import HEADLINE, chosen_metrics
 from fclbench.results.layout import terminal_table
-from fclbench.text import for_latex, for_markdown, for_spreadsheet
+from fclbench.results.mean_ranks import mean_ranks, standing_for_scenarios
+from fclbench.text import for_latex, for_markdown, for_spreadsheet, printable
 
 FORMATS = ("table", "markdown", "csv", "json", "latex")
+BETWEEN_TABLES = "\n\n\n"
 
 
 def render(
@@ -30,7 +33,30 @@ def render(
         return _csv(boards, columns, by)
     write = {"table": terminal_table, "markdown": _markdown, "latex": _latex}[format]
     metrics = chosen_metrics(columns, ["accuracy"] if by else HEADLINE)
-    return "\n\n\n".join(write(board, metrics, by) for board in boards)
+    tables = [
+        Table(heading(board), columns_of(board, metrics, by), list(notes(board, metrics)))
+        for board in boards
+    ]
+    return BETWEEN_TABLES.join(map(write, [*tables, *_across_scenarios(boards)]))
+
+
+def _across_scenarios(boards: Sequence[Board]) -> Iterator[Table]:
+    standings = mean_ranks(boards)
+    if len(standings) < 2:
+        return
+
+    def means(name: str) -> Column:
+        cells = [UNTESTED if isnan(mean) else f"{mean:.2f}" for mean in standings[name]]
+        return Column(name.replace("_", " "), cells)
+
+    names = Column("strategy", list(map(printable, standings["strategy"])), align="left")
+    titles = [heading(board)[0] for board in standing_for_scenarios(boards)]
+    note = (
+        "Each strategy that is ranked on all these boards counts by its best row. A mean rank "
+        "needs every board tested. A place goes by mean accuracy alone, and is no claim."
+    )
+    columns = [means("mean_rank"), names, means("mean_place")]
+    yield Table([f"Across {len(titles)} scenarios", *titles], columns, [note])
 
 
 def _csv(boards: Sequence[Board], columns: Sequence[str] | None, by: str | None) -> str:
@@ -40,28 +66,28 @@ def _csv(boards: Sequence[Board], columns: Sequence[str] | None, by: str | None)
     return table.to_csv(index=False, lineterminator="\n").removesuffix("\n")
 
 
-def _markdown(board: Board, metrics: Sequence[str], by: str | None) -> str:
-    title, *facts = map(for_markdown, heading(board))
+def _markdown(table: Table) -> str:
+    title, *facts = map(for_markdown, table.heading)
     return "\n\n".join(
         [
             f"### {title}",
             "\n".join(f"- {fact}" for fact in facts),
-            _grid(columns_of(board, metrics, by), for_markdown, "pipe"),
-            *map(for_markdown, notes(board, metrics)),
+            _grid(table.columns, for_markdown, "pipe"),
+            *map(for_markdown, table.notes),
         ]
     )
 
 
-def _latex(board: Board, metrics: Sequence[str], by: str | None) -> str:
+def _latex(table: Table) -> str:
     """A float that needs no package."""
-    caption = for_latex(". ".join(heading(board)))
+    caption = for_latex(". ".join(table.heading))
     return "\n".join(
         [
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{caption}.}}",
-            _grid(columns_of(board, metrics, by), for_latex, "latex_raw"),
-            *(rf"\par{{\footnotesize {for_latex(note)}\par}}" for note in notes(board, metrics)),
+            _grid(table.columns, for_latex, "latex_raw"),
+            *(rf"\par{{\footnotesize {for_latex(note)}\par}}" for note in table.notes),
             r"\end{table}",
         ]
     )

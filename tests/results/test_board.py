@@ -30,14 +30,14 @@ def test_what_is_undefined_stays_undefined():
     assert row.estimate("forgetting") == (None, None)
 
 
-def test_ties_share_a_rank():
+def test_without_a_test_rows_stand_by_mean_accuracy_and_none_outranks_another():
     assert ranks(
         make_record("last", accuracy=0.0),
         make_record("b", 0, accuracy=0.1),
         make_record("b", 1, accuracy=0.2),
         make_record("a", accuracy=0.15),
         make_record("first", accuracy=0.9),
-    ) == [(1, "first"), (2, "a"), (2, "b"), (4, "last")]
+    ) == [(1, "first"), (1, "a"), (1, "b"), (1, "last")]
 
 
 @pytest.mark.parametrize("status", ["diverged", "failed"])

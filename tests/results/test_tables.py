@@ -43,11 +43,16 @@ def test_the_terminal_table():
         "Data: toy/digits, 1,800 images, fingerprint 0123456789ab",
         "Energy: modelled, on Test CPU",
         "",
-        "rank  strategy    accuracy  forgetting  disparity       kWh  seeds",
+        "rank  strategy    accuracy  forgetting  disparity       kWh  seeds  tuned",
         "                         %           %          %     ×1e-9",
-        "----  --------  ----------  ----------  ---------  --------  -----",
-        "   1  er-fl           66.7        40.0          -      1500      1",
-        "   2  fedavg    35.0 ± 7.1  40.0 ± 0.0  5.0 ± 0.0  130 ± 14      2",
+        "----  --------  ----------  ----------  ---------  --------  -----  -----",
+        "   ?  er-fl†          66.7        40.0          -      1500      1     no",
+        "   ?  fedavg†   35.0 ± 7.1  40.0 ± 0.0  5.0 ± 0.0  130 ± 14      2     no",
+        "",
+        "Too few seeds to test any lead: the rows share 1, and it takes 3. They are",
+        "listed by mean accuracy, and the order is no claim.",
+        "Rows marked † form the Pareto front of mean accuracy, forgetting, disparity and",
+        "kWh.",
     ]
 
 
@@ -63,7 +68,8 @@ def test_the_terminal_table():
     ],
 )
 def test_a_figure_of_any_size_keeps_three_digits(kwh, title, cell):
-    head, _, row = rendered([make_record(kwh=kwh)], "markdown", ["kwh"]).splitlines()[-3:]
+    lines = rendered([make_record(kwh=kwh)], "markdown", ["kwh"]).splitlines()
+    head, _, row = (line for line in lines if line.startswith("|"))
     assert (head.split("|")[3].strip(), row.split("|")[3].strip()) == (title, cell)
 
 
@@ -113,7 +119,7 @@ def test_csv_is_one_table_of_unrounded_numbers():
     rows = list(csv.DictReader(io.StringIO(rendered(TWO_BOARDS, "CSV"))))
     assert [(row["rank"], row["fingerprint"][0]) for row in rows] == [
         ("1", "0"),
-        ("2", "0"),
+        ("1", "0"),
         ("1", "f"),
     ]
     assert (float(rows[0]["accuracy"]), float(rows[0]["bwt"])) == (2 / 3, -0.4)
@@ -149,7 +155,7 @@ def test_latex_holds_no_command_of_the_users():
     bare = re.sub(r"\\[&%$#_{}]|\$\\(pm|times)\$", "", text)
     assert not re.search(r"\\input|[%$#_^~]", bare)
     assert bare.count("{") == bare.count("}")
-    assert {line.count("&") for line in bare.splitlines() if line.endswith(r"\\")} == {6}
+    assert {line.count("&") for line in bare.splitlines() if line.endswith(r"\\")} == {7}
 
 
 def test_a_mistyped_format_gets_a_suggestion():
