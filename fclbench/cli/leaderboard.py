@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from fclbench.cli.grid import lasting_objects
+
 
 def leaderboard(
     folders: Annotated[
@@ -25,9 +27,11 @@ def leaderboard(
     ] = None,
 ) -> None:
     """Rank the strategies of finished runs."""
-    # Imported here, so that --help does not wait for pandas.
-    from fclbench.results.board import boards
-    from fclbench.results.store import find_summaries, paths
-    from fclbench.results.tables import render
+    with lasting_objects():
+        # Imported here, so that --help does not wait for pandas.
+        from fclbench.results.board import boards
+        from fclbench.results.store import find_summaries, paths
+        from fclbench.results.tables import render
 
-    print(render(boards(find_summaries(paths(folders or []))), columns, format, by))
+        found = boards(find_summaries(paths(folders or [])))
+    print(render(found, columns, format, by))

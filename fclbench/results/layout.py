@@ -25,6 +25,9 @@ def terminal_table(table: Table) -> str:
     if _width(first) > _WIDEST_NAME:
         first = _narrowed(first, _WIDEST_NAME)
     room = WIDTH - _width(first) - _GAP
+    tight = [each._replace(cells=[c.replace(" ± ", "±") for c in each.cells]) for each in figures]
+    if _span(figures) > room - _NARROWEST_LABEL >= _span(tight):
+        figures = tight
     tables = [
         _table([first, _narrowed(strategy, room - _span(panel)), *panel])
         for panel in _panels(figures, room - _NARROWEST_LABEL)

@@ -8,7 +8,7 @@ from fclbench.results.studentized_range import quantile
 
 FEWEST_SEEDS = 3
 
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 16
 
 
 def count_better(scores: NDArray[np.float64], resolution: float) -> NDArray[np.int64]:
@@ -34,8 +34,11 @@ def count_better(scores: NDArray[np.float64], resolution: float) -> NDArray[np.i
     pooled = np.maximum(pooled, 2 * (seeds - 1) * resolution**2 / 12)
     critical = quantile(CONFIDENCE, rows, (rows - 1) * (seeds - 1))
     scaled = means * np.sqrt(2 * seeds * (seeds - 1)) / critical
+    by_seed = residuals.mT.copy()
     for start in range(0, rows, _ROWS_AT_ONCE):
         rivals = np.s_[..., start : start + _ROWS_AT_ONCE, :]
-        own = squares[rivals] + squares.mT - 2 * residuals[rivals] @ residuals.mT
+        # A matrix product would wake a pool of threads, which costs more than the work.
+        products = np.einsum("...ik,...kj->...ij", residuals[rivals], by_seed)
+        own = squares[rivals] + squares.mT - 2 * products
         counts += (scaled[rivals] - scaled.mT > np.sqrt(np.maximum(own, pooled))).sum(-2)
     return counts

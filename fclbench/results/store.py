@@ -96,9 +96,8 @@ def _read_all(model: type[Run], folders: list[Path]) -> list[Run]:
         if not folder.is_dir():
             raise InputError(printable(f"There is no folder {folder}. {_FIX}"))
     records = []
-    for path in sorted(
-        {path for each in folders for path in each.resolve().rglob(RECORD)}, key=str
-    ):
+    found = {at for each in folders for at, _, files in os.walk(each.resolve()) if RECORD in files}
+    for path in map(Path, sorted(f"{at}{os.sep}{RECORD}" for at in found)):
         try:
             records.append(_read(model, path))
         except (OSError, ValidationError) as error:
