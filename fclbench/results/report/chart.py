@@ -7,20 +7,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, wrap
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import Affine2D
 
 from fclbench.files import atomically
 from fclbench.results.report.looks import Look
 
 # In inches: a column of a paper, and a phone's screen with the text at its own size.
 WIDTH, HEIGHT = 3.9, 2.8
+LETTER = 0.062  # The mean width of a letter in a label.
 INK, FAINT, RULE = "#1f2933", "#616e7c", "#e4e7eb"
 
 _STYLE: dict[str, Any] = {
@@ -77,6 +80,12 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:kept]}…{text[-kept:]}"
 
 
+def folded(label: str, length: int) -> list[str]:
+    """At most three lines, so that the settings which tell two rows apart can both be read."""
+    lines = wrap(label, length, break_on_hyphens=False)
+    return lines if len(lines) <= 3 else [*lines[:2], shortened(" ".join(lines[2:]), length)]
+
+
 def as_svg(chart: Chart, salt: str) -> str:
     """An element for the page, in which `salt` keeps its ids apart from the other charts'."""
     document = StringIO()
@@ -105,15 +114,17 @@ def marker_outline(marker: str) -> str:
     """The points of an SVG polygon, about one unit wide, that matches a marker in the charts."""
     style = MarkerStyle(marker)
     # Curves are cut into pieces of about one unit, so the marker is enlarged first.
-    outline = style.get_path().to_polygons(style.get_transform().frozen().scale(20, -20))[0]
-    return " ".join(f"{x / 20:.2f},{y / 20:.2f}" for x, y in outline)
+    (outline,) = style.get_path().to_polygons(style.get_transform() + Affine2D().scale(20, -20))
+    return " ".join(f"{x / 20:.2f},{y / 20:.2f}" for x, y in np.asarray(outline))
 
 
 @contextmanager
 def _drawn(chart: Chart, settings: dict[str, Any]) -> Iterator[Figure]:
     with matplotlib.style.context(["default", _STYLE | settings]), warnings.catch_warnings():
         # A name may be in a script that the font lacks. A browser finds another font for it.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not")
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing from font|Matplotlib currently does not"
+        )
         figure = Figure(figsize=(WIDTH, HEIGHT))
         chart.draw(figure)
         yield figure

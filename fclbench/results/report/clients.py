@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fclbench.results.board import Board
-from fclbench.results.report.chart import HEIGHT, RULE, Chart, add_axes, shortened
+from fclbench.results.report.chart import HEIGHT, LETTER, RULE, Chart, add_axes, folded
 from fclbench.results.report.looks import Look
 from fclbench.results.rows import Row
 
 _MOST_DOTS = 41
 _MOST_ROWS = 40
-_LINE, _LETTER = 0.15, 0.062  # inches
+_LINE = 0.15  # inches
 
 
 def client_chart(board: Board, looks: Sequence[Look]) -> Iterator[Chart]:
@@ -37,16 +37,17 @@ def _scores(row: Row) -> list[float]:
 
 
 def _draw(scores: dict[Look, list[float]], figure: Figure) -> None:
-    labels = [shortened(look.label, 23) for look in scores]
-    figure.set_figheight(max(HEIGHT, 0.5 + _LINE * len(scores)))
-    axes = add_axes(figure, left=0.15 + _LETTER * max(map(len, labels)), right=0.15)
+    labels = [folded(look.label, 23) for look in scores]
+    longest = max((len(text) for label in labels for text in label), default=0)
+    figure.set_figheight(max(HEIGHT, 0.5 + _LINE * len(scores) * max(map(len, labels))))
+    axes = add_axes(figure, left=0.15 + LETTER * longest, right=0.15)
     beside = axes.get_yaxis_transform()
     for line, (look, own) in enumerate(scores.items()):
         dots = np.quantile(own, np.linspace(0, 1, min(len(own), _MOST_DOTS)))
-        axes.plot(dots, np.full(len(dots), line), **look.marks | {"linewidth": 0.6})
+        axes.plot(dots, np.full(len(dots), line), marker=look.marker, linewidth=0.6, **look.paint)
         # Text is far cheaper to draw than ticks.
-        label = axes.text(-0.02, line, labels[line], transform=beside, size=7.5)
-        label.set(ha="right", va="center_baseline", gid=look.paint["gid"])
+        label = axes.text(-0.02, line, "\n".join(labels[line]), transform=beside, size=7.5)
+        label.set(ha="right", va="center", gid=look.paint["gid"])
     axes.set(ylim=(len(scores) - 0.4, -0.6), yticks=[], xlabel="accuracy (%)")
     axes.spines["left"].set_color(RULE)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))

@@ -39,7 +39,10 @@ def _files(run: Summary) -> dict[str, str]:
 
 
 def _assignments(run: Summary) -> Iterator[str]:
+    named = {"lr", *run.overrides}
+    if "model" in named and run.settings.get("inputs") is None:
+        named.add("image_size")  # Another model may bring another default.
     for key, value in run.settings.items():
         # `--set` cannot give a strategy's own setting the value None, so that is its default.
-        if key == "lr" or key in run.overrides or ("." in key and value is not None):
+        if key in named or ("." in key and value is not None):
             yield from ("--set", spelt({key: value}))

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from fclbench.results.board import Board
+from fclbench.results.estimates import Estimate
 from fclbench.results.record import Record, Round
 from fclbench.results.report.chart import FAINT, RULE, Chart, add_axes, shortened
 from fclbench.results.report.looks import Look
@@ -61,10 +62,8 @@ def curve(row: Row, score: Score) -> Curve | None:
         return None
     # Thinned from the end, so that the final score stays.
     numbers = sorted(scores, reverse=True)[:: ceil(len(scores) / _MOST_POINTS)][::-1]
-    table = np.ma.masked_all((len(numbers), len(row.complete)))
-    for line, number in enumerate(numbers):
-        table[line, : len(scores[number])] = scores[number]
-    return Curve(np.array(numbers), table.mean(1).filled(), table.std(1, ddof=1).filled(0))
+    estimates = np.array([Estimate.of(scores[number]) for number in numbers], dtype=float)
+    return Curve(np.array(numbers), estimates[:, 0], np.nan_to_num(estimates[:, 1]))
 
 
 def curve_charts(board: Board, looks: Sequence[Look]) -> Iterator[Chart]:
@@ -88,7 +87,7 @@ def _draw(board: Board, curves: dict[Look, Curve], label: str, figure: Figure) -
         axes.plot(rounds, mean, markevery=marked, clip_on=False, **look.marks)
         if look.is_coloured and std.any():
             low, high = np.clip([mean - std, mean + std], 0, 100)
-            axes.fill_between(rounds, low, high, alpha=0.13, lw=0, **look.paint | {"zorder": 1})
+            axes.fill_between(rounds, low, high, alpha=0.1, lw=0, **look.paint).set_zorder(1)
     total = per_task * len(board.data.task_names)
     axes.set(xlim=(0, total * 1.02), xlabel="round", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))

@@ -58,7 +58,8 @@ def looks(rows: Sequence[tuple[str, str]]) -> list[Look]:
     reserved = zip(CORE, _PALETTE, strict=False)
     styles = {leaders.index(name): style for name, style in reserved if name in leaders}
     spare = (style for style in reversed(_PALETTE) if style not in styles.values())
-    for number in range(len(leaders)):
+    # In the order of their names, so that the same rows in another order keep their looks.
+    for number in sorted(range(len(leaders)), key=rows.__getitem__):
         styles[number] = styles.get(number) or next(spare)
     return [
         Look(number, printable(label), *styles.get(number, _GREY))

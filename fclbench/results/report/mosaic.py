@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from math import ceil, sqrt
 
 import numpy as np
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from fclbench.results.report.chart import FAINT, INK, WIDTH, add_axes, shortened
+from fclbench.results.report.chart import FAINT, INK, LETTER, WIDTH, add_axes, folded
 
 Grid = NDArray[np.float64]
 """NaN where a cell is empty."""
@@ -24,7 +25,7 @@ DARK = 0.6
 """The share of the scale from which a cell takes white text."""
 
 # In inches.
-_LETTER, _LINE, _TITLE, _MARGIN, _KEY = 0.062, 0.13, 0.2, 0.22, 0.42
+_LINE, _MARGIN, _KEY = 0.13, 0.22, 0.42
 _TALLEST_PANEL, _TALLEST_CELL = 2.3, 0.45
 
 
@@ -41,10 +42,12 @@ class Mosaic:
 
     def draw(self, figure: Figure) -> None:
         across = min(3, ceil(sqrt(len(self.panels))))
-        gutter = 0.08 + _LETTER * max(map(len, self.row_names))
+        gutter = 0.12 + LETTER * max(map(len, self.row_names))
         width = (WIDTH - _MARGIN) / across - gutter
         height = min(width, _TALLEST_PANEL, _TALLEST_CELL * len(self.row_names))
-        stride = _TITLE + height + _LINE + 0.04
+        titles = [folded(title, int(width / LETTER) + 1) for title in self.panels]
+        above = 0.08 + _LINE * max(map(len, titles))
+        stride = above + height + _LINE + 0.04
         total = stride * ceil(len(self.panels) / across)
         figure.set_figheight(total + _MARGIN + _KEY)
         # A unit of these axes is an inch, counted from the top left.
@@ -53,10 +56,10 @@ class Mosaic:
         axes.set_axis_off()
         axes.text(-0.1, total / 2, self.rows_are, rotation=90, ha="center", va="center")
         axes.text((WIDTH - _MARGIN + gutter) / 2, total + 0.13, self.columns_are, ha="center")
-        for number, (title, grid) in enumerate(self.panels.items()):
+        for number, (title, grid) in enumerate(zip(titles, self.panels.values(), strict=True)):
             line, place = divmod(number, across)
-            left, top = gutter + place * (gutter + width), _TITLE + line * stride
-            axes.text(left, top - 0.05, shortened(title, int(width / _LETTER) + 1), size=7.5)
+            left, top = gutter + place * (gutter + width), above + line * stride
+            axes.text(left, top - 0.05, "\n".join(title), size=7.5)
             xs = np.linspace(left, left + width, len(self.column_names) + 1)
             ys = np.linspace(top, top + height, len(self.row_names) + 1)
             self._draw_cells(axes, grid, xs, ys)
@@ -69,8 +72,8 @@ class Mosaic:
 
     def _draw_cells(self, axes: Axes, grid: Grid, xs: Grid, ys: Grid) -> None:
         decimals = 0 if self.highest >= 10 else 1
-        letters = len(f"{min(self.highest, 99) if self.highest <= 100 else self.highest:.{decimals}f}")
-        has_room = xs[1] - xs[0] > _LETTER * (letters + 1) and ys[1] - ys[0] > _LINE
+        letters = len(f"{self.highest:.{decimals}f}")
+        has_room = xs[1] - xs[0] > LETTER * letters and ys[1] - ys[0] > _LINE
         edges = {"edgecolors": "white", "linewidth": 0.5} if has_room else {"rasterized": True}
         axes.pcolormesh(xs, ys, grid, cmap=SHADES, norm=self._scale).set(**edges)
         if not has_room:
@@ -88,7 +91,7 @@ class Mosaic:
             )
 
     def _name_cells(self, axes: Axes, xs: Grid, ys: Grid) -> None:
-        room = _LETTER * (1.5 + max(map(len, self.column_names)))
+        room = LETTER * (1.5 + max(map(len, self.column_names)))
         for x, name in _spaced(xs, self.column_names, room):
             axes.text(x, ys[-1] + 0.03, name, ha="center", va="top", size=7, color=FAINT)
         for y, name in _spaced(ys, self.row_names, _LINE):
@@ -114,5 +117,7 @@ def _middles(edges: Grid) -> Grid:
 
 def _spaced(edges: Grid, names: Sequence[str], room: float) -> list[tuple[float, str]]:
     """As many of the cells' names as fit, each with its position."""
-    step = ceil(room / (edges[1] - edges[0]))
+    least = room / (edges[1] - edges[0])
+    round_steps = (first * 10**power for power in count() for first in (1, 2, 5))
+    step = next(step for step in round_steps if step >= least)
     return list(zip(_middles(edges).tolist(), names, strict=True))[::step]

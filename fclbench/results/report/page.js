@@ -33,7 +33,9 @@ function sortBy(head) {
     return isNaN(x) - isNaN(y) || sign * (x - y) || 0; // What is undefined comes last.
   };
   const body = table.tBodies[0];
-  body.append(...[...body.rows].sort(head.matches(".left") ? byText : byNumber));
+  const compare = head.matches(".left") ? byText : byNumber;
+  // Ties return to the board's own order.
+  body.append(...[...body.rows].sort((a, b) => compare(a, b) || a.dataset.row - b.dataset.row));
   for (const other of all("[aria-sort]", table)) other.removeAttribute("aria-sort");
   head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
 }

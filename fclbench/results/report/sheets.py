@@ -53,7 +53,7 @@ class Sheet:
         rows = self.board.rows
         figures = figures_of(rows, _COSTS)[: len(_COSTS)]
         labels = Column("strategy", list(map(label_of, rows)), align="left")
-        return [labels, *map(_in_plain_words, figures)]
+        return [labels, *(_in_plain_words(_without_zero_spreads(each)) for each in figures)]
 
     @property
     def bars(self) -> list[str | None]:
@@ -80,8 +80,18 @@ def sheets(boards: Sequence[Board], most_drawn: int | None) -> list[Sheet]:
 
 
 def _title(board: Board) -> str:
-    apart = {key: str(value)[:12] if key == "data" else value for key, value in board.differs.items()}
+    apart = {
+        key: str(value)[:12] if key == "data" else value for key, value in board.differs.items()
+    }
     return f"{board.scenario} · {board.profile}" + (f" · {spelt(apart)}" if apart else "")
+
+
+def _without_zero_spreads(column: Column) -> Column:
+    """Traffic is mostly the same in every seed, and a column of ± 0.0 would only be noise."""
+    parts = [cell.partition(" ± ") for cell in column.cells]
+    if any(spread.strip("0.") for _, _, spread in parts):
+        return column
+    return column._replace(cells=[mean for mean, _, _ in parts])
 
 
 def _in_plain_words(column: Column) -> Column:

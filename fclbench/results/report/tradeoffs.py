@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from fclbench.results.board import Board
+from fclbench.results.estimates import Estimate
 from fclbench.results.pareto import front
 from fclbench.results.report.chart import FAINT, Chart, add_axes
 from fclbench.results.report.looks import Look
-from fclbench.results.estimates import Estimate
 from fclbench.results.rows import Row
 
 _WIDEST_LINEAR_RATIO = 30
@@ -89,7 +89,7 @@ def _draw(points: dict[Look, Point], cost: Cost, figure: Figure) -> None:
 
 
 def _scale_costs(axes: Axes, cost: Cost, values: list[float]) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     if cost.unit is None:
         return
     if min(values) > 0 and max(values) / min(values) > _WIDEST_LINEAR_RATIO:

@@ -17,7 +17,7 @@ from fclbench.results.sweeps import Sweep, sweeps
 from fclbench.terminal import say
 
 # A board's figures take about a second to draw, and a sweep can leave hundreds of boards.
-MOST_BOARDS, MOST_SWEEPS = 6, 12
+MOST_BOARDS, MOST_SWEEPS = 8, 12
 
 
 def report(
@@ -75,8 +75,9 @@ def _require_targets(file: Path | None, folder: Path | None) -> None:
 def _chosen(found: Sequence[Sweep], most: int | None) -> list[Sweep]:
     """The keys take turns, so that one key's many sweeps do not crowd out another's."""
     by_key = grouped(found, lambda sweep: (sweep.scenario, sweep.key))
-    in_turns = [sweep for turn in zip_longest(*by_key) for sweep in turn if sweep]
-    return in_turns[:most]
+    in_turns = [id(sweep) for turn in zip_longest(*by_key) for sweep in turn if sweep]
+    kept = set(in_turns[:most])
+    return [sweep for sweep in found if id(sweep) in kept]
 
 
 def _save_all(charts: Iterable[Chart], folder: Path) -> list[Path]:
