@@ -51,7 +51,7 @@ PERCENT = Scale("%", exponent=-2, decimals=1)
 
 def columns_of(board: Board, metrics: Sequence[str], by: str | None) -> list[Column]:
     """Rank, strategy, the metrics, any breakdown of the accuracy, the seeds and the tuning."""
-    labels = [label_of(row, FRONT_MARK * is_marked(board, row)) for row in board.rows]
+    labels = [label_of(row, f" {FRONT_MARK}" * is_marked(board, row)) for row in board.rows]
     return [
         Column("rank", [_rank(board, row) for row in board.rows]),
         Column("strategy", labels, align="left"),

@@ -13,7 +13,7 @@ from fclbench.text import printable
 WIDTH = 80
 
 _GAP = 2  # what tabulate leaves between columns
-_NARROWEST_LABEL = 11
+_NARROWEST_LABEL = 12
 _WIDEST_NAME = 20
 
 
