@@ -24,8 +24,10 @@ def with_tuned_values(
     misfits = {path: _misfits(tuned, spec, fixed) for path, tuned in stored.items()}
     fitting = [path for path in stored if not misfits[path]]
     if not fitting:
-        nearest = " and ".join(min(misfits.values(), key=len, default=[]))
-        cause = f"its values were tuned {nearest}" if stored else f"{out} has no values for it"
+        cause = f"{out} has no values for it"
+        if stored:
+            nearest = min(misfits.values(), key=len)
+            cause = f"its values were tuned {' and '.join(nearest)}"
         problem = printable(f"{name} is not tuned: {cause}. Run `fclbench tune` with these options")
         if wanted:
             raise InputError(f"{problem}, or leave out --tuned.")

@@ -7,8 +7,9 @@ from typing import NamedTuple
 DEFAULTS = 0
 """The first trial. It always runs to the end, so no choice is worse on validation images."""
 
-# Once this share of the tasks is done, this share of all trials goes on.
-_CUTS = ((0.2, 0.5), (0.4, 0.25), (0.6, 0.125))
+# Once so many fifths of the tasks are done, this share of all trials goes on.
+_CUTS = {1: 0.5, 2: 0.25, 3: 0.125}
+_FEWEST_TASKS = 2  # In the first there is nothing to forget, so most settings have not acted.
 _FEWEST_KEPT = 2
 
 
@@ -21,7 +22,8 @@ class Stage(NamedTuple):
 
 def schedule(trials: int, tasks: int) -> list[Stage]:
     stages, taking_part = [], trials
-    for end, kept in {max(round(at * tasks), 1): kept for at, kept in _CUTS}.items():
+    cuts = {max(math.ceil(at * tasks / 5), _FEWEST_TASKS): kept for at, kept in _CUTS.items()}
+    for end, kept in cuts.items():
         if end < tasks:
             stages.append(Stage(taking_part, end))
             taking_part = min(max(math.ceil(kept * trials), _FEWEST_KEPT), trials)
