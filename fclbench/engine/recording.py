@@ -1,6 +1,7 @@
 """From a run's journal to its record."""
 
 import platform
+from collections import Counter
 from collections.abc import Container
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -9,7 +10,7 @@ from importlib.metadata import version
 import torch
 
 from fclbench.data.collection import Collection
-from fclbench.data.division import divide
+from fclbench.data.division import Division, divide
 from fclbench.engine.job import Job
 from fclbench.engine.journal import Journal
 from fclbench.federation.state import Field
@@ -18,6 +19,8 @@ from fclbench.measure.meter import Hardware
 from fclbench.results.metrics import accuracy_metrics, balanced_accuracy
 from fclbench.results.record import Data, Environment, Metrics, Record, Status, Tuning
 from fclbench.spec.hyper import declared
+
+_MOST_CLIENTS_BY_CLASS = 100
 
 
 def make_record(
@@ -75,6 +78,7 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
             client_sizes=division.train_sizes.tolist(),
         ),
         test_sizes=division.test_sizes.sum(1).tolist(),
+        partition=_partition(collection, division),
         environment=Environment(
             fclbench=version("fclbench"),
             strategy=spec.strategy_digest,
@@ -84,6 +88,17 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
             device=job.device,
         ),
     )
+
+
+def _partition(collection: Collection, division: Division) -> list[list[dict[int, int]]]:
+    tasks, clients = division.train_sizes.shape
+    return [
+        [
+            Counter(sorted(collection.labels[division.train(task, k)].tolist()))
+            for k in range(clients)
+        ]
+        for task in range(tasks if clients <= _MOST_CLIENTS_BY_CLASS else 0)
+    ]
 
 
 def _digest(journal: Journal, fields: Container[str]) -> str:

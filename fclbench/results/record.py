@@ -139,3 +139,5 @@ class Summary(Part):
 
 class Record(Summary):
     rounds: list[Round] = []
+    partition: list[list[dict[int, int]]] = []
+    """Training images by task, client and class. It is left empty beyond 100 clients."""

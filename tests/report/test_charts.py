@@ -13,6 +13,7 @@ from fclbench.results.report.names import slugs
 from fclbench.results.report.sweep_charts import sweep_charts
 from fclbench.results.sweeps import sweeps
 from support.reports import full_record, scored_rounds
+from support.runs import play
 
 
 def only_row(*records):
@@ -73,6 +74,15 @@ def test_the_front_joins_the_rows_that_none_beats():
         full_record("sharp", accuracy=0.8, forgetting=0.3),
     )
     np.testing.assert_allclose(axes.lines[0].get_xydata(), [[10, 50], [30, 80]])
+
+
+def test_the_class_shares_of_a_real_run_add_up_to_each_clients_images():
+    record = play("fedavg", tasks=1, alpha=1).record
+    (clients,) = record.partition
+    assert [sum(counts.values()) for counts in clients] == record.data.client_sizes[0]
+    (cells,) = board_chart("class-shares", record).collections
+    first = [100 * clients[0].get(label, 0) / sum(clients[0].values()) for label in range(10)]
+    assert list(cells.get_array()[0]) == pytest.approx(first)
 
 
 def test_the_partition_shows_each_clients_share_of_each_task():

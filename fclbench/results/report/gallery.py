@@ -6,7 +6,12 @@ from fclbench.results.board import Board
 from fclbench.results.report.chart import Chart
 from fclbench.results.report.clients import client_chart
 from fclbench.results.report.curves import curve_charts
-from fclbench.results.report.heat_maps import matrix_chart, partition_chart, queue_chart
+from fclbench.results.report.heat_maps import (
+    class_chart,
+    matrix_chart,
+    partition_chart,
+    queue_chart,
+)
 from fclbench.results.report.looks import Look, looks
 from fclbench.results.report.tradeoffs import tradeoff_charts
 
@@ -38,6 +43,8 @@ def gallery(board: Board) -> list[Group]:
             [*tradeoff_charts(board, own)],
         ),
         Group("Tasks", "", [*matrix_chart(board, own), *queue_chart(board, own)]),
-        Group("Clients", "", [*client_chart(board, own), *partition_chart(board)]),
+        Group(
+            "Clients", "", [*client_chart(board, own), *partition_chart(board), *class_chart(board)]
+        ),
     ]
     return [group for group in groups if group.charts]

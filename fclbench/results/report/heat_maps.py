@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from fclbench.results.board import Board
+from fclbench.results.record import Record, Summary
 from fclbench.results.report.chart import Chart, shortened
 from fclbench.results.report.curves import rounds_of
 from fclbench.results.report.looks import Look
@@ -18,13 +19,12 @@ _MOST_PANELS = 9
 
 
 def partition_chart(board: Board) -> Iterator[Chart]:
-    run = min((run for row in board.rows for run in row.runs), key=lambda run: run.seed)
+    run = _first_seed(board)
     sizes = np.array(run.data.client_sizes, dtype=float).T
     shares = 100 * sizes / np.maximum(1, sizes.sum(0))
-    clients = run.data.client_names or [str(client) for client in range(len(sizes))]
     mosaic = Mosaic(
         {f"seed {run.seed}": shares},
-        row_names=[shortened(printable(name), 15) for name in clients],
+        row_names=_client_names(run),
         column_names=_task_numbers(board),
         rows_are="client",
         columns_are="task",
@@ -33,6 +33,34 @@ def partition_chart(board: Board) -> Iterator[Chart]:
     )
     caption = "Each client's share of each task's training images."
     yield Chart("partition", "The partition", caption, mosaic.draw)
+
+
+def class_chart(board: Board) -> Iterator[Chart]:
+    run = _first_seed(board)
+    tasks = run.partition[:_MOST_PANELS] if isinstance(run, Record) else []
+    if not tasks:
+        return
+    everything = range(len(run.data.class_names))
+    classes = [
+        everything if run.data.has_task_column else sorted(set().union(*each)) for each in tasks
+    ]
+    shares = np.full((len(tasks), len(tasks[0]), max(map(len, classes))), np.nan)
+    for task, clients in enumerate(tasks):
+        for client, counts in enumerate(clients):
+            if size := sum(counts.values()):
+                own = [100 * counts.get(label, 0) / size for label in classes[task]]
+                shares[task, client, : len(own)] = own
+    mosaic = Mosaic(
+        {f"task {task + 1}": grid for task, grid in enumerate(shares)},
+        row_names=_client_names(run),
+        column_names=[str(place + 1) for place in range(shares.shape[2])],
+        rows_are="client",
+        columns_are="the task's classes, in order",
+        values_are="share of the client's images (%)",
+        highest=float(np.nanmax(shares)),
+    )
+    caption = f"The classes of each client's training images, in seed {run.seed}."
+    yield Chart("class-shares", "Each client's classes", caption, mosaic.draw)
 
 
 def matrix_chart(board: Board, looks: Sequence[Look]) -> Iterator[Chart]:
@@ -92,6 +120,15 @@ def _means(row: Row, cells: dict[tuple[int, int], list[float]]) -> Grid:
     for place, values in cells.items():
         grid[place] = fmean(values) if values else np.nan
     return grid
+
+
+def _first_seed(board: Board) -> Summary:
+    return min((run for row in board.rows for run in row.runs), key=lambda run: run.seed)
+
+
+def _client_names(run: Summary) -> list[str]:
+    names = run.data.client_names or map(str, range(len(run.data.client_sizes[0])))
+    return [shortened(printable(name), 15) for name in names]
 
 
 def _task_numbers(board: Board) -> list[str]:
