@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test
 
 run: .venv/.run
-	$(BIN)/fclbench run --scenario digits --strategy all
+	$(BIN)/fclbench run --scenario digits --strategy all --seeds 0,1,2
 
 test: .venv/.test
 	$(BIN)/ruff check

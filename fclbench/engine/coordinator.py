@@ -94,7 +94,7 @@ class Coordinator:
             if clients and not 0 <= clients[0] <= clients[-1] < len(sizes):
                 raise StrategyError(f"server.ask takes clients from 0 to {len(sizes) - 1}.")
             self._commit(state.packed("shared"))
-            is_over = name in ("consolidate", "end_task")
+            is_over = name in ("_consolidate", "end_task")
             moment = Moment(entry.task, entry.round, called, self._repeats[called], is_over)
             self._repeats[called] += 1
             packed = Packed.of(arguments)

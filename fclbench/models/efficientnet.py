@@ -22,6 +22,8 @@ def efficientnet_b0(classes: int, settings: Settings, *, blank: bool = False) ->
         _load_imagenet(whole.features)
     _speed_up(whole)
     dropout, head = whole.classifier
+    # torchvision scales the head by its number of classes, which for a few drowns the features.
+    head.reset_parameters()
     return Network(nn.Sequential(*whole.features, whole.avgpool, nn.Flatten(), dropout), head)
 
 

@@ -37,10 +37,10 @@ def render(
         Table(heading(board), columns_of(board, metrics, by), list(notes(board, metrics)))
         for board in boards
     ]
-    return BETWEEN_TABLES.join(map(write, [*tables, *_across_scenarios(boards)]))
+    return BETWEEN_TABLES.join(map(write, [*tables, *across_scenarios(boards)]))
 
 
-def _across_scenarios(boards: Sequence[Board]) -> Iterator[Table]:
+def across_scenarios(boards: Sequence[Board]) -> Iterator[Table]:
     standings = mean_ranks(boards)
     if len(standings) < 2:
         return

@@ -113,3 +113,9 @@ def test_the_first_weights_follow_the_global_seed():
 
     assert torch.equal(first_weights(0), first_weights(0))
     assert not torch.equal(first_weights(0), first_weights(1))
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn4", "resnet18", "efficientnet-b0"])
+def test_a_new_head_is_scaled_by_its_inputs_however_few_the_classes(model):
+    head = build(Settings(model=model, pretrained=False), classes=2).head
+    assert head.weight.abs().max() <= head.in_features**-0.5

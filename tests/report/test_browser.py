@@ -53,7 +53,7 @@ def page(browser, address):
 
 def strategies(page):
     names = page.locator(".leaderboard:visible tbody th").all_text_contents()
-    return [name.rstrip("†") for name in names]
+    return [name.rstrip(" †") for name in names]
 
 
 def sort_by(page, column):

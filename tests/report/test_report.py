@@ -106,7 +106,7 @@ def test_mean_ranks_are_shown_for_several_scenarios(monkeypatch):
         for name, accuracy in [("fedavg", 0.2), ("er-fl", 0.8)]
     ]
     standings = page_of(*records).partition('id="mean-ranks"')[2]
-    assert re.findall(r"(er-fl|fedavg)</th><td>-</td><td>(.*?)<", standings) == [
+    assert re.findall(r"(er-fl|fedavg)</th><td>(.*?)<", standings) == [
         ("er-fl", "1.00"),
         ("fedavg", "2.00"),
     ]

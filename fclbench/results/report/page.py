@@ -4,20 +4,18 @@ from base64 import b64encode
 from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
-from math import isnan
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fclbench.results.cells import UNDEFINED, Column
 from fclbench.results.differences import spelt
-from fclbench.results.mean_ranks import mean_ranks
 from fclbench.results.report.chart import Chart, as_svg, marker_outline
 from fclbench.results.report.command import command, needed_files
 from fclbench.results.report.looks import MARKERS
 from fclbench.results.report.run_tables import client_table, matrix_table, shades
 from fclbench.results.report.sheets import Sheet
 from fclbench.results.rows import choices
+from fclbench.results.tables import across_scenarios
 from fclbench.text import printable
 
 
@@ -34,7 +32,7 @@ def page(sheets: Sequence[Sheet], sweeps: Sequence[Chart], undrawn_sweeps: int) 
             script=Markup(script),
             outlines={marker: marker_outline(marker) for marker in MARKERS},
             sheets=sheets,
-            standings=_standings(sheets),
+            standings=next(across_scenarios([sheet.board for sheet in sheets]), None),
             sweeps=sweeps,
             undrawn_sweeps=undrawn_sweeps,
         )
@@ -69,20 +67,3 @@ def _policy(script: str) -> str:
         f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-
-
-def _standings(sheets: Sequence[Sheet]) -> list[Column]:
-    table = mean_ranks(sheet.board for sheet in sheets)
-    if table.empty:
-        return []
-
-    def means(name: str) -> Column:
-        cells = [UNDEFINED if isnan(mean) else f"{mean:.2f}" for mean in table[name]]
-        return Column(name.replace("_", " "), cells)
-
-    return [
-        Column("strategy", list(map(printable, table["strategy"])), align="left"),
-        means("mean_rank"),
-        means("mean_place"),
-        Column("scenarios", list(map(str, table["scenarios"]))),
-    ]
