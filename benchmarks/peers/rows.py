@@ -77,7 +77,9 @@ ROWS: dict[str, Row] = {
         "rounds, EfficientNet-B0",
         "bare steps",
         1.1,
-        lambda rig: overhead(rig, "wikiart", 1_200, batch_size=16, epochs=2, tasks=1, rounds=2),
+        lambda rig: overhead(
+            rig, "wikiart-eras", 1_200, batch_size=16, epochs=2, tasks=1, rounds=2
+        ),
         "CPU s",
     ),
 }

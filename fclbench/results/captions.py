@@ -83,19 +83,21 @@ def is_marked(board: Board, row: Row) -> bool:
 
 def _ranking(board: Board) -> Iterator[str]:
     ranked, count = [row for row in board.rows if row.rank], len(board.common_seeds)
+    if hasty := [row for row in board.rows if not row.rank and row.complete == row.runs]:
+        yield f"Unranked for having fewer than {FEWEST_SEEDS} seeds: {_named(hasty)}."
     if not ranked or (board.is_tested and len(ranked) == 1):
         return
     if not board.is_tested:
         yield (
-            f"Too few seeds to test any lead: the rows share {count}, and it takes {FEWEST_SEEDS}. "
-            "They are listed by mean accuracy, and the order is no claim."
+            f"Too few seeds to test any lead: it takes {FEWEST_SEEDS} in common, not {count}. "
+            "Rows are listed by mean accuracy, and the order is no claim."
         )
         return
     are_all = all(len(row.runs) == count for row in ranked)
     seeds = f"{count} seeds" if are_all else f"the {count} seeds that all rows share"
     yield (
         "Rank is 1 plus the number of rows with significantly higher accuracy, "
-        f"at the 5% level over all pairs, on {seeds}."
+        f"at a nominal 5% level over all pairs, on {seeds}."
     )
 
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from statistics import fmean
 
 import pandas as pd
 
 from fclbench.results.board import Board
-from fclbench.results.ranking import score
+from fclbench.results.ranking import rank, score
 from fclbench.results.rows import Row, grouped
 
 _COLUMNS = ["strategy", "mean_rank", "mean_place", "scenarios"]
@@ -21,7 +22,7 @@ def mean_ranks(boards: Iterable[Board]) -> pd.DataFrame:
     The table is empty unless there are several scenarios.
     """
     chosen = standing_for_scenarios(boards)
-    entries = [_best_rows(board) for board in chosen] if len(chosen) > 1 else []
+    entries = [_standing_rows(board) for board in chosen] if len(chosen) > 1 else []
     everywhere = [name for name in next(iter(entries), {}) if all(name in e for e in entries)]
     places = defaultdict(list)
     for rows in entries:
@@ -45,14 +46,33 @@ def mean_ranks(boards: Iterable[Board]) -> pd.DataFrame:
 def standing_for_scenarios(boards: Iterable[Board]) -> list[Board]:
     """One board for each scenario, so that a sweep does not make its scenario count many times.
 
-    It is the one that departs least from its profile, then the fullest, then the latest.
+    Of the newest version's, it is the one that is no smoke test, departs least from its profile, is
+    tested, is the fullest and is the latest, in that order.
     """
 
-    def merit(board: Board) -> tuple[int, int, bool]:
-        return -len(board.overrides), len({row.strategy for row in board.rows}), board.is_latest
+    def merit(board: Board) -> tuple[int, ...]:
+        strategies = len({row.strategy for row in board.rows})
+        is_real, departures = board.profile != "smoke", len(board.overrides)
+        return (
+            board.scenario_version,
+            is_real,
+            -departures,
+            board.is_tested,
+            strategies,
+            board.is_latest,
+        )
 
     return [max(own, key=merit) for own in grouped(boards, lambda board: board.scenario)]
 
 
-def _best_rows(board: Board) -> dict[str, Row]:
-    return {row.strategy: row for row in reversed(board.rows) if row.rank is not None}
+def _standing_rows(board: Board) -> dict[str, Row]:
+    """One row for each strategy, ranked among these alone. Test scores do not choose it."""
+
+    def merit(row: Row) -> tuple[float, ...]:
+        budget, keys = (row.tuning.trials, len(row.tuning.keys)) if row.tuning else (0, 0)
+        return budget, keys, len(row.runs), -min(run.finished for run in row.runs).timestamp()
+
+    strategies = grouped((row for row in board.rows if row.rank), lambda row: row.strategy)
+    rows = [replace(max(own, key=merit)) for own in strategies]
+    rank(rows)
+    return {row.strategy: row for row in rows}

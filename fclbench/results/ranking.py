@@ -12,6 +12,8 @@ from fclbench.results.significance import FEWEST_SEEDS, count_better
 def rank(rows: Sequence[Row]) -> list[int]:
     """Give each row that lost no seed its rank, and return the seeds that those rows share."""
     ranked = [row for row in rows if all(map(_is_scored, row.runs))]
+    if len(with_enough := [row for row in ranked if len(row.runs) >= FEWEST_SEEDS]) > 1:
+        ranked = with_enough  # One hasty row must not keep the others from being tested.
     if not ranked:
         return []
     by_seed = [{run.seed: run.metrics.accuracy for run in row.runs} for row in ranked]

@@ -97,7 +97,7 @@ class Environment(Part):
 
 
 class Summary(Part):
-    """A record without its rounds: all that a leaderboard needs, and far quicker to read."""
+    """A record without its details: all that a leaderboard needs, and far quicker to read."""
 
     format: Literal[1] = 1
     status: Status

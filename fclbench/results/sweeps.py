@@ -27,7 +27,7 @@ class Sweep:
     profile: str
     key: str
     held: dict[str, Plain]
-    """What tells it from the key's other sweeps: in a crossed grid, the other keys' values."""
+    """What tells it from the key's other sweeps: the other keys' values, and any overrides."""
     points: list[Point]
     """By strategy, and then by value."""
 
@@ -56,11 +56,12 @@ class _Curve(NamedTuple):
 def sweeps(records: Iterable[Summary]) -> list[Sweep]:
     """Every sweep among the records, whichever commands made them."""
     rows = [row for board in boards(records) for row in board.rows]
-    rows.sort(key=lambda row: max(run.finished for run in row.runs))
+    rows.sort(key=lambda row: max(run.last_used for run in row.runs))
     found: list[Sweep] = []
     for own in grouped(rows, lambda row: (row.runs[0].scenario, row.runs[0].profile)):
-        run = own[0].runs[0]
-        strategies = grouped(map(_entry, own), lambda entry: entry.row.strategy)
+        run, newest = own[0].runs[0], {row.strategy: row.runs[0].source for row in own}
+        current = (row for row in own if row.runs[0].source == newest[row.strategy])
+        strategies = grouped(map(_entry, current), lambda entry: entry.row.strategy)
         varied = [(entries, _varied_keys(entries)) for entries in strategies]
         for key in sorted({key for _, keys in varied for key in keys}):
             curves = [c for entries, keys in varied if key in keys for c in _curves(entries, key)]
@@ -134,6 +135,9 @@ def _helds(curves: list[_Curve]) -> list[dict[str, Plain]]:
     for own in grouped(range(len(curves)), lambda index: curves[index].points[0].strategy):
         for index, apart in zip(own, differences([curves[i].facts for i in own]), strict=True):
             helds[index] |= apart
+    for held, curve, keys in zip(helds, curves, protocols, strict=True):
+        overrides = curve.points[0].row.runs[0].overrides
+        held |= {key: curve.facts[key] for key in overrides if key in keys and key in curve.facts}
     return helds
 
 

@@ -52,8 +52,8 @@ def across_scenarios(boards: Sequence[Board]) -> Iterator[Table]:
     names = Column("strategy", list(map(printable, standings["strategy"])), align="left")
     titles = [heading(board)[0] for board in standing_for_scenarios(boards)]
     note = (
-        "Each strategy that is ranked on all these boards counts by its best row. A mean rank "
-        "needs every board tested. A place goes by mean accuracy alone, and is no claim."
+        "Each strategy that is ranked on all these boards counts by its most tuned row. A mean "
+        "rank needs every board tested. A place goes by mean accuracy alone, and is no claim."
     )
     columns = [means("mean_rank"), names, means("mean_place")]
     yield Table([f"Across {len(titles)} scenarios", *titles], columns, [note])

@@ -23,7 +23,7 @@ def test_the_pages_command_trains_the_same_models(tmp_path, monkeypatch):
     (line,) = commands(page)
     repeated = fclbench(line.removeprefix("fclbench "))
     assert repeated.code == 0, repeated.err
-    first, second = find_summaries([Path("first"), Path("results")])
+    first, second = find_summaries([Path("first"), Path("repeat")])
     assert first.model_sha256 == second.model_sha256 is not None
     assert first.settings == second.settings
 
@@ -38,7 +38,7 @@ def test_a_shell_reads_awkward_names_and_values_as_they_are():
     (row,) = boards(records)[0].rows
     assert shlex.split(command(row)) == [
         *["fclbench", "run", "--scenario", "my art.toml", "--strategy", f"{name}.py"],
-        *["--profile", "quick", "--seeds", "1,4", "--device", "cpu"],
+        *["--profile", "quick", "--seeds", "1,4", "--device", "cpu", "--out", "repeat"],
         *["--set", "lr=0.5", "--set", "max_train=none", "--set", f"{name}.mode=A b"],
     ]
     assert needed_files(row) == ["my art.toml", f"{name}.py"]

@@ -38,7 +38,7 @@ def test_the_interval_is_students():
 def test_a_rank_counts_the_significantly_better_rows():
     records = runs("low", LOW) + runs("near", NEAR) + runs("top", HIGH)
     assert ranks(records) == [("top", 1, True), ("near", 1, True), ("low", 3, True)]
-    assert "at the 5% level over all pairs, on 3 seeds" in words(records)
+    assert "at a nominal 5% level over all pairs, on 3 seeds" in words(records)
 
 
 def test_rows_are_compared_on_the_seeds_that_they_share():
@@ -52,12 +52,18 @@ def test_rows_are_compared_on_the_seeds_that_they_share():
 def test_with_too_few_common_seeds_nothing_is_claimed(first_seed, format):
     records = runs("top", HIGH) + runs("low", LOW, first_seed)
     assert ranks(records) == [("top", 1, False), ("low", 1, False)]
-    assert f"the rows share {3 - first_seed}, and it takes 3" in words(records, format)
+    assert f"it takes 3 in common, not {3 - first_seed}" in words(records, format)
 
 
 def test_a_row_that_lost_a_seed_takes_no_part_in_the_test():
     records = [*runs("a", HIGH), *runs("b", LOW), make_record("c", status="diverged")]
     assert ranks(records) == [("a", 1, True), ("b", 2, True), ("c", None, True)]
+
+
+def test_a_row_with_one_seed_does_not_erase_the_others_ranks():
+    records = [*runs("a", HIGH), *runs("b", LOW), make_record("c")]
+    assert ranks(records) == [("a", 1, True), ("b", 2, True), ("c", None, True)]
+    assert "fewer than 3 seeds: c." in words(records)
 
 
 def test_each_budget_has_a_row_of_its_own_and_says_so():

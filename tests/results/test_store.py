@@ -19,7 +19,7 @@ def test_a_record_comes_back_as_written(tmp_path):
 def test_a_summary_is_the_record_without_its_rounds(tmp_path):
     record = make_record(rounds=make_rounds(2))
     [summary] = find_summaries([write_records(tmp_path, [record])])
-    assert summary.model_dump() == record.model_dump(exclude={"rounds"})
+    assert summary.model_dump() == record.model_dump(exclude={"rounds", "partition"})
 
 
 def test_a_full_disk_leaves_the_old_record_and_nothing_else(tmp_path, monkeypatch):

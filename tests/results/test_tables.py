@@ -49,8 +49,8 @@ def test_the_terminal_table():
         "   ?  er-fl †         66.7        40.0          -      1500      1     no",
         "   ?  fedavg †  35.0 ± 7.1  40.0 ± 0.0  5.0 ± 0.0  130 ± 14      2     no",
         "",
-        "Too few seeds to test any lead: the rows share 1, and it takes 3. They are",
-        "listed by mean accuracy, and the order is no claim.",
+        "Too few seeds to test any lead: it takes 3 in common, not 1. Rows are listed by",
+        "mean accuracy, and the order is no claim.",
         "Rows marked † form the Pareto front of mean accuracy, forgetting, disparity and",
         "kWh.",
     ]

@@ -19,6 +19,7 @@ def command(row: Row) -> str:
         "profile": run.profile,
         "seeds": ",".join(str(run.seed) for run in row.runs),
         "device": run.environment.device.partition(":")[0],
+        "out": "repeat",
     }
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
     return shlex.join(["fclbench", "run", *words, *_assignments(run)])

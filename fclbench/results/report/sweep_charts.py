@@ -67,8 +67,10 @@ def _draw(sweep: Sweep, lines: dict[Look, list[Point]], figure: Figure) -> None:
 
 
 def _draw_line(axes: Axes, look: Look, xs: list[float], points: list[Point], metric: str) -> None:
-    # What is undefined becomes NaN, and leaves a gap.
-    mean, std = 100 * np.array([point.row.estimate(metric) for point in points], dtype=float).T
+    # What is undefined becomes NaN, and leaves a gap. So does the mean of a row's survivors.
+    rows = [point.row for point in points]
+    estimates = [row.estimate(metric) if row.complete == row.runs else (None, None) for row in rows]
+    mean, std = 100 * np.array(estimates, dtype=float).T
     axes.plot(xs, mean, **look.marks)
     if look.is_coloured:
         ends = np.column_stack([mean - std, mean + std, np.full(len(xs), np.nan)])

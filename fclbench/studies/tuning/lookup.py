@@ -6,6 +6,7 @@ from pathlib import Path
 from fclbench.errors import InputError
 from fclbench.results.differences import spelt
 from fclbench.spec.run import RunSpec
+from fclbench.spec.settings import ADDED_LATER
 from fclbench.spec.values import Plain
 from fclbench.studies.tuning.store import Tuned, protocol, read_tuned
 from fclbench.terminal import say
@@ -48,7 +49,7 @@ def _misfits(tuned: Tuned, spec: RunSpec, fixed: Set[str]) -> list[str]:
     """Each way in which the search differed from this run, to follow the word `tuned`."""
     held = {key: value for key, value in tuned.held.items() if key.lower() not in fixed}
     other_protocol, other_held = (
-        _unlike(tuned.protocol, protocol(spec)),
+        _unlike(ADDED_LATER | tuned.protocol, protocol(spec)),
         _unlike(held, spec.all_settings),
     )
     differences = {
