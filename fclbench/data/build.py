@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -56,7 +57,8 @@ class Build:
         if self._pieces:
             self._decode()
         selection = self._selection
-        digests = np.fromiter((digest for digest, _ in self._records()), f"S{DIGEST_BYTES}")
+        found, readers = zip(*self._places(), strict=True)
+        digests = np.array(found, f"S{DIGEST_BYTES}")
         files = None if self._decoded is None else self._decoded.index(digests)
         keys = selection.groups, selection.clients, selection.is_test, selection.tasks
         order = np.lexsort((*(key for key in keys if key is not None), selection.labels, digests))
@@ -68,17 +70,23 @@ class Build:
 
         fingerprint = self._fingerprint(digests.tobytes(), rows)
         copies = self._copies(order, contents)
-        pixels = (pixels for _, pixels in self._records())
-        images = zip(np.argsort(order).tolist(), pixels, strict=True)
+        images = (readers[row]() for row in order.tolist())
         write_collection(self._folder, rows, fingerprint, copies, images, self._image_size, files)
         shutil.rmtree(self._pieces_folder, ignore_errors=True)
 
-    def _records(self) -> Iterator[tuple[bytes, bytes]]:
-        """Each chosen row's digest and pixels."""
-        new = (record for piece in self._pieces for record in piece.read())
+    def _places(self) -> Iterator[tuple[bytes, Callable[[], bytes]]]:
+        """Each chosen row's digest, and how to read its pixels."""
+        new = (
+            (digest, partial(piece.pixels, number))
+            for piece in self._pieces
+            for number, digest in enumerate(piece.digests())
+        )
         if (old := self._decoded) is None:
             return new
-        return (next(new) if row < 0 else old.record(row) for row in old.rows.tolist())
+        return (
+            next(new) if row < 0 else (old.digest(row), partial(old.pixels, row))
+            for row in old.rows.tolist()
+        )
 
     def _decode(self) -> None:
         count = sum(len(piece.chunk.rows) for piece in self._pieces)

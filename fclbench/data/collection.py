@@ -16,7 +16,7 @@ from fclbench.files import atomically
 PIXELS, ROWS, ABOUT, CHECKSUM = "pixels.npy", "rows.npy", "about.json", "checksum"
 COPIES, FILES = "copies.json", "files.npy"
 # Raised when the same source would give other files, so that old ones are not used.
-FORMAT = 3
+FORMAT = 4
 
 Copies = list[list[tuple[int, str]]]
 """For each image that occurs more than once, its rows and where a person would find them."""
@@ -93,21 +93,18 @@ def write_collection(
     rows: Labelling,
     fingerprint: str,
     copies: Copies,
-    images: Iterable[tuple[int, bytes]],
+    images: Iterable[bytes],
     image_size: int,
     files: NDArray[np.void] | None,
 ) -> None:
-    """Write a collection, whose images come as (row, pixels) in any order."""
+    """Write a collection, whose images come in the rows' order."""
     # Files are replaced, never overwritten: another process may have the old ones mapped.
-    with atomically(folder / PIXELS) as draft, draft.open("wb") as file:
+    with atomically(folder / PIXELS) as draft, draft.open("wb", buffering=2**22) as file:
         kind = row_type(image_size, rows.inputs)
         header = {"descr": kind.base.str, "fortran_order": False, "shape": (len(rows), *kind.shape)}
         np.lib.format.write_array_header_1_0(file, header)
-        start = file.tell()
         # Not through a memory map, where a full disk is a crash and not an error.
-        for row, pixels in images:
-            file.seek(start + row * len(pixels))
-            file.write(pixels)
+        file.writelines(images)
     with atomically(folder / ROWS) as draft, draft.open("wb") as file:
         clients = [] if rows.clients is None else [rows.clients]
         np.save(file, np.stack([rows.labels, rows.tasks, rows.groups, rows.is_test, *clients]))

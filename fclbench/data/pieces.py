@@ -1,7 +1,8 @@
 """Decoded chunks on disk, which outlive an interruption so that none is read twice."""
 
-from collections.abc import Iterator
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class Piece:
     inputs: int | None
     folder: Path
 
-    @property
+    @cached_property
     def _path(self) -> Path:
         return self.folder / sha256(self.chunk.key.encode()).hexdigest()[:32]
 
@@ -48,12 +49,20 @@ class Piece:
             self._path.with_suffix(".sum").write_text(checksum(self._path))
         return faults
 
-    def read(self) -> Iterator[tuple[bytes, bytes]]:
-        """Yield each image's digest and pixels."""
-        size = row_type(self.image_size, self.inputs).itemsize
-        with self._path.open("rb") as file:
-            while digest := file.read(DIGEST_BYTES):
-                yield digest, file.read(size)
+    def digests(self) -> list[bytes]:
+        with self._path.open("rb", buffering=0) as file:
+            starts = range(0, len(self.chunk.rows) * self._stride, self._stride)
+            return [os.pread(file.fileno(), DIGEST_BYTES, start) for start in starts]
+
+    def pixels(self, number: int) -> bytes:
+        # Opened anew, since a collection can have more pieces than a process may have files open.
+        with self._path.open("rb", buffering=0) as file:
+            start = number * self._stride + DIGEST_BYTES
+            return os.pread(file.fileno(), self._stride - DIGEST_BYTES, start)
+
+    @cached_property
+    def _stride(self) -> int:
+        return DIGEST_BYTES + row_type(self.image_size, self.inputs).itemsize
 
     def _record(self, raw: RawImage) -> tuple[bytes, bytes]:
         if self.inputs is None:

@@ -30,7 +30,7 @@ def prepare_validation(data: Path, image_size: int) -> Path:
     kept = np.flatnonzero(~whole.is_test)
     digests = [sha256(whole.pixels[row].tobytes()).digest() for row in kept]
     rows = validation_rows(whole, _renumbered(whole.groups[kept], digests))
-    images = enumerate(whole.pixels[row].tobytes() for row in kept)
+    images = (whole.pixels[row].tobytes() for row in kept)
     try:
         write_collection(folder, rows, _fingerprint(rows, digests), [], images, image_size, None)
     except OSError as error:

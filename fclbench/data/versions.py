@@ -39,9 +39,11 @@ class DecodedFiles:
                 row_of = {stamp: row for row, stamp in enumerate(self._files["stamp"].tolist())}
                 self.rows[:] = [row_of.get(stamp, -1) for stamp in self._stamps]
 
-    def record(self, row: int) -> tuple[bytes, bytes]:
-        """The digest and the pixels of a row of that version."""
-        return self._files["digest"][row].tobytes(), self._pixels[row].tobytes()
+    def digest(self, row: int) -> bytes:
+        return bytes(self._files["digest"][row].tobytes())
+
+    def pixels(self, row: int) -> bytes:
+        return bytes(self._pixels[row].tobytes())
 
     def index(self, digests: NDArray[np.bytes_]) -> NDArray[np.void]:
         """What the next version needs to know of each file."""
