@@ -141,7 +141,7 @@ def test_a_disk_that_fills_up_is_named_and_spoils_nothing(data_dir, monkeypatch)
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(pieces.Piece, "read", full)
+        patch.setattr(pieces.Piece, "pixels", full)
         with pytest.raises(InputError, match=r"No space left.*FCLBENCH_CACHE"):
             prepare(SOURCE, 8, data_dir)
     assert len(Collection.open(prepare(SOURCE, 8, data_dir))) == 40
