@@ -129,6 +129,7 @@ def main() -> int:
         folder = Path(name)
         os.environ["FCLBENCH_CACHE"] = str(folder / "cache")
         write_collection(folder, count)
+        os.sync()  # Or the disk would still be busy with the benchmark's own files.
         tenth, whole = prepare(folder / "tenth.toml"), prepare(folder / "all.toml")
         wait = seconds_to_training(folder / "all.toml")
 

@@ -137,7 +137,7 @@ def test_too_little_room_is_refused_before_decoding(data_dir, cache, monkeypatch
 
 
 def test_a_disk_that_fills_up_is_named_and_spoils_nothing(data_dir, monkeypatch):
-    def full(_):
+    def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
