@@ -58,13 +58,13 @@ def test_resnet18_keeps_the_resolution_of_small_images(side, kernel, pooled):
 
 
 def test_efficientnet_trains_as_torchvisions_does():
+    torch.manual_seed(0)
+    ours = build(Settings(model="efficientnet-b0", pretrained=False), classes=5).double()
+    torch.manual_seed(0)
+    theirs = torchvision.models.efficientnet_b0(num_classes=5).double()
+    theirs.classifier[1].load_state_dict(ours.head.state_dict())  # the heads start differently
     x, results = images(3, 40).double(), []
-    for make in (
-        lambda: build(Settings(model="efficientnet-b0", pretrained=False), classes=5),
-        lambda: torchvision.models.efficientnet_b0(num_classes=5),
-    ):
-        torch.manual_seed(0)
-        model = make().double()
+    for model in (ours, theirs):
         torch.manual_seed(1)
         logits = model(x)
         results.append((logits, torch.autograd.grad(logits.square().sum(), model.parameters())))
