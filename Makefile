@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test
+.PHONY: run test test-distributed
 
 run: .venv/.run
 	$(BIN)/fclbench run --scenario digits --strategy core --seeds 0,1,2,3,4
@@ -11,6 +11,9 @@ test: .venv/.test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto
+
+test-distributed: .venv/.test
+	$(BIN)/pytest -n auto --dist loadfile tests/distributed
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -49,7 +49,7 @@ def run_out(scenario: str, strategies: str, seeds: list[int], out: str) -> dict[
     for search in searches:
         search.race = Race([Stage(len(search.points), search.race.stages[-1].tasks)])
         by_seed = zip(*search.due(ground).values(), strict=True)
-        found[search.spec.strategy] = [execute(jobs, site.device, None) for jobs in by_seed]
+        found[search.spec.strategy] = [execute(jobs, site) for jobs in by_seed]
     return found
 
 

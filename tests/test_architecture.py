@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"text"},
     {"errors"},
-    {"files", "terminal"},
+    {"extras", "files", "terminal"},
     {"spec"},
     {"results"},
     {"models", "data"},

@@ -29,7 +29,9 @@ Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda[:N] or m
 Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Processes; by default one for each core.")
 ]
-Backend = Annotated[str, typer.Option(metavar="B", help="Where the runs happen.")]
+Backend = Annotated[
+    str, typer.Option(metavar="B", help="Where the runs happen: local, ray or flower.")
+]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show the plan and its cost, and run nothing.")
 ]

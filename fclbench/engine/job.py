@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fclbench.engine.trial import Pause
 from fclbench.federation.strategy import Strategy
+from fclbench.results.record import Backend
 from fclbench.spec.run import RunSpec
 
 
@@ -19,6 +20,7 @@ class Job:
     device: str
     keeps_model: bool = False
     pause: Pause | None = None
+    backend: Backend = "local"
 
     @property
     def last_round(self) -> int:

@@ -89,6 +89,7 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
             torch=str(torch.__version__),
             python=platform.python_version(),
             device=job.device,
+            backend=job.backend,
         ),
     )
 

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from fclbench.spec.values import Plain
 
 Status = Literal["complete", "diverged", "failed"]
+Backend = Literal["local", "ray", "flower"]
 EnergySource = Literal["measured", "shared", "modelled"]
 
 
@@ -95,6 +96,7 @@ class Environment(Part):
     torch: str
     python: str
     device: str
+    backend: Backend = "local"
 
 
 class Summary(Part):

@@ -87,14 +87,13 @@ def run_contests(
         for contest in contests
     ]
     whole = [job for grid in grids for job in grid]
-    records = iter(execute(whole, site.device, site.workers, partial(GridProgress, grid=whole)))
+    records = iter(execute(whole, site, partial(GridProgress, grid=whole)))
     return [[next(records) for _ in grid] for grid in grids]
 
 
 def execute(
     grid: Sequence[Job],
-    device: str,
-    workers: int | None,
+    site: Site,
     show: Callable[[Sequence[Job]], GridProgress] = GridProgress,
 ) -> list[Record]:
     """Each job's record, in order. Only those without a result are run."""
@@ -106,16 +105,16 @@ def execute(
     if records:
         mark_wanted(records)
         say(f"{len(records)} of {len(distinct)} runs are done already.")
-    if pending := [job for job in distinct if job.folder not in records]:
+    if pending := [replace(j, backend=site.backend) for j in distinct if j.folder not in records]:
         fitting = min(map(_workers_for, {(j.data, j.spec.settings): j for j in pending}.values()))
-        workers = workers or fitting
+        workers = site.workers or fitting
         # Timed before any meter is read, so that no run is charged for it.
         seconds = seconds_of(pending)
         if workers > 1:  # A long run that started last would leave the other workers idle.
             pending.sort(key=lambda job: -seconds.get(job.folder, 0))
         with show(pending) as progress:
             progress.announce(seconds, workers)
-            executor = LocalExecutor(workers, *detect(device), progress.advance)
+            executor = LocalExecutor(workers, *detect(site.device), progress.advance)
             for job, record in executor.execute(pending):
                 records[job.folder] = record
                 progress.finish(job, record)

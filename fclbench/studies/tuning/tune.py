@@ -89,7 +89,7 @@ def tune(
     prepared = [prepare_searches(contest, site, trials) for contest in contests]
     outcomes = []
     for ground, searches in prepared:
-        run_searches(ground, searches, site.workers)
+        run_searches(ground, searches, site)
         outcomes += [_conclude(search, site.out) for search in searches]
     return outcomes
 
@@ -107,12 +107,12 @@ def prepare_searches(contest: Contest, site: Site, trials: int) -> tuple[Ground,
     return Ground(data, rows.fingerprint, site.out.absolute(), site.device), searches
 
 
-def run_searches(ground: Ground, searches: Sequence[Search], workers: int | None) -> None:
+def run_searches(ground: Ground, searches: Sequence[Search], site: Site) -> None:
     """Stage by stage, with the trials of all strategies side by side."""
     while due := [(s, trial, jobs) for s in searches for trial, jobs in s.due(ground).items()]:
         grid = [job for _, _, jobs in due for job in jobs]
         values = {job.folder: search.points[trial] for search, trial, jobs in due for job in jobs}
-        records = execute(grid, ground.device, workers, partial(TrialProgress, values))
+        records = execute(grid, site, partial(TrialProgress, values))
         for search in searches:
             search.advance(ground, dict(zip(values, records, strict=True)))
 
