@@ -1,26 +1,24 @@
 """The executor for one machine: a process for each run, and spare workers for its clients."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
-from multiprocessing.connection import wait
-
-from filelock import Timeout
+from multiprocessing.connection import Connection, wait
 
 from fclbench.backends.attempt import attempt, give_up
+from fclbench.backends.backlog import Backlog, Outcome, Run
 from fclbench.backends.children import Child, ChildDiedError, Parent
-from fclbench.engine.failures import GpuMemoryError, describe, is_out_of_gpu_memory, portable
+from fclbench.engine.failures import GpuMemoryError, is_out_of_gpu_memory, portable
 from fclbench.engine.job import Job
 from fclbench.engine.loop import Grant, Supervisor
-from fclbench.measure.energy import EnergySplit
+from fclbench.measure.energy import Charge, EnergySplit
 from fclbench.measure.meter import Hardware, Meter
 from fclbench.results.record import Record
 from fclbench.terminal import say
 from fclbench.text import printable
 
-_DEATHS_PER_RUN = 3
 _TOO_LARGE_FOR_GPU = (
     "The GPU ran out of memory with one worker. Lower batch_size or image_size, "
     "set precision=bfloat16, or end other programs that use the GPU."
@@ -28,15 +26,6 @@ _TOO_LARGE_FOR_GPU = (
 
 OnProgress = Callable[[Job, int], None]
 """Told a run and the number of rounds that it has done."""
-
-
-@dataclass(eq=False)
-class _Run:
-    job: Job
-    deaths: int = 0
-    waits_for_lock: bool = False
-    workers_at_start: int = 1
-    """How many the executor had, among all runs, when this one last started."""
 
 
 @dataclass(frozen=True)
@@ -55,42 +44,35 @@ class LocalExecutor:
         self, workers: int, hardware: Hardware, meter: Meter | None, on_progress: OnProgress
     ) -> None:
         self._workers, self._hardware, self._on_progress = workers, hardware, on_progress
-        self._split = EnergySplit(meter)
-        self._waiting: deque[_Run] = deque()
-        self._running: dict[_Run, Child] = {}
+        self._splits = [EnergySplit(meter)]
+        self._waiting = Backlog()
+        self._running: dict[Run, Child] = {}
 
     def execute(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Record]]:
         """Yield each run's record as it finishes."""
-        self._waiting.extend(map(_Run, jobs))
-        outcomes = self._in_this_process() if self._workers == 1 else self._in_children()
+        self._waiting.extend(map(Run, jobs))
+        stays_here = self._workers == 1 and all(job.backend == "local" for job in jobs)
+        return self._settled(self._in_this_process() if stays_here else self._in_children())
+
+    def _settled(self, outcomes: Iterable[tuple[Run, Outcome]]) -> Iterator[tuple[Job, Record]]:
         try:
-            with self._split.polling():
+            with ExitStack() as stack:
+                for split in self._splits:
+                    stack.enter_context(split.polling())
                 for run, outcome in outcomes:
-                    self._split.close(run)
-                    if record := self._settle(run, outcome):
+                    for split in self._splits:
+                        split.close(run)
+                    if isinstance(outcome, GpuMemoryError):
+                        record = self._make_room(run, outcome)
+                    else:
+                        record = self._waiting.settle(run, outcome)
+                    if record:
                         yield run.job, record
         finally:
             for child in self._running.values():
                 child.end()
 
-    def _settle(self, run: _Run, outcome: Record | Exception) -> Record | None:
-        if isinstance(outcome, Record):
-            return outcome
-        if isinstance(outcome, Timeout):
-            # Another command has it. Do the other runs first, then wait for its record.
-            say(f"{printable(run.job.spec.label)}: waiting for another command that runs it.")
-            run.waits_for_lock = True
-            self._waiting.append(run)
-            return None
-        if isinstance(outcome, GpuMemoryError):
-            return self._make_room(run, outcome)
-        run.deaths += 1
-        if isinstance(outcome, ChildDiedError) and run.deaths < _DEATHS_PER_RUN:
-            self._waiting.appendleft(run)
-            return None
-        return give_up(run.job, describe(outcome))
-
-    def _make_room(self, run: _Run, error: GpuMemoryError) -> Record | None:
+    def _make_room(self, run: Run, error: GpuMemoryError) -> Record | None:
         """Halve the workers, and let the run go on from its checkpoint once one is free."""
         if run.workers_at_start == 1:
             return give_up(run.job, f"{_TOO_LARGE_FOR_GPU}\n{error}")
@@ -101,36 +83,40 @@ class LocalExecutor:
         self._waiting.appendleft(run)
         return None
 
-    def _in_this_process(self) -> Iterator[tuple[_Run, Record | Exception]]:
+    def _in_this_process(self) -> Iterator[tuple[Run, Outcome]]:
         """With one worker there is no child, so a debugger or a profiler sees the whole run."""
         while self._waiting:
             run = self._waiting.popleft()
             link = _Link(self._hardware, partial(self._check_in, run))
             yield run, _outcome(run, link)
 
-    def _in_children(self) -> Iterator[tuple[_Run, Record | Exception]]:
+    def _in_children(self) -> Iterator[tuple[Run, Outcome]]:
         while self._waiting or self._running:
-            while self._waiting and len(self._running) < self._workers:
-                run = self._waiting.popleft()
-                try:
-                    self._start(run)
-                except Exception as error:  # Such as a strategy that cannot be pickled.
-                    yield run, error
-            connections = [child.connection for child in self._running.values()]
-            ready = wait(connections) if connections else []
-            for run in [run for run, child in self._running.items() if child.connection in ready]:
-                if (outcome := self._listen(run)) is not None:
-                    self._running.pop(run).end()
-                    yield run, outcome
+            yield from self._step()
 
-    def _start(self, run: _Run) -> None:
+    def _step(self, *also: Connection) -> Iterator[tuple[Run, Outcome]]:
+        """Start what there is room for, then wait for word from a run, or on `also`."""
+        while self._waiting and len(self._running) < self._workers:
+            run = self._waiting.popleft()
+            try:
+                self._start(run)
+            except Exception as error:  # Such as a strategy that cannot be pickled.
+                yield run, error
+        connections = [*also, *(child.connection for child in self._running.values())]
+        ready = wait(connections) if connections else []
+        for run in [run for run, child in self._running.items() if child.connection in ready]:
+            if (outcome := self._listen(run)) is not None:
+                self._running.pop(run).end()
+                yield run, outcome
+
+    def _start(self, run: Run) -> None:
         # What it takes to set a run up must not be charged to those that are learning.
-        self._split.switch(run, workers=0 if run.waits_for_lock else 1, is_learning=False)
+        self._switch(run, workers=0 if run.waits_for_lock else 1, is_learning=False)
         run.workers_at_start = self._workers
         serve = partial(_serve, run, self._hardware)
         self._running[run] = Child(serve, run.job.spec.settings.threads)
 
-    def _listen(self, run: _Run) -> Record | Exception | None:
+    def _listen(self, run: Run) -> Outcome | None:
         child = self._running[run]
         try:
             message = child.receive()
@@ -141,17 +127,23 @@ class LocalExecutor:
             return death
         return None
 
-    def _check_in(self, run: _Run, rounds_done: int, is_learning: bool) -> Grant:
+    def _check_in(self, run: Run, rounds_done: int, is_learning: bool) -> Grant:
         self._on_progress(run.job, rounds_done)
         runs = list(self._running) or [run]
         each, spare = divmod(self._workers, len(runs))
-        workers = 1 if self._waiting else max(each + (runs.index(run) < spare), 1)
+        workers = 1 if self._has_more_to_start() else max(each + (runs.index(run) < spare), 1)
         settings = run.job.spec.settings
         used = min(workers, ceil(settings.participation * settings.clients))
-        return Grant(workers, self._split.switch(run, used, is_learning))
+        return Grant(workers, self._switch(run, used, is_learning))
+
+    def _has_more_to_start(self) -> bool:
+        return bool(self._waiting)
+
+    def _switch(self, run: Run, workers: int, is_learning: bool) -> Charge:
+        return sum((split.switch(run, workers, is_learning) for split in self._splits), Charge())
 
 
-def _outcome(run: _Run, supervisor: Supervisor) -> Record | Exception:
+def _outcome(run: Run, supervisor: Supervisor) -> Outcome:
     try:
         return attempt(run.job, supervisor, run.waits_for_lock)
     except (ChildDiedError, OSError) as error:
@@ -162,7 +154,7 @@ def _outcome(run: _Run, supervisor: Supervisor) -> Record | Exception:
         raise
 
 
-def _serve(run: _Run, hardware: Hardware, parent: Parent) -> None:
+def _serve(run: Run, hardware: Hardware, parent: Parent) -> None:
     def ask(rounds_done: int, is_learning: bool) -> Grant:
         parent.send((rounds_done, is_learning))
         grant: Grant = parent.receive()

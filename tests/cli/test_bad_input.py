@@ -1,6 +1,8 @@
 """Bad input exits with 2 before any training, with one message and no traceback."""
 
+import re
 import resource
+import sys
 from pathlib import Path
 
 import pytest
@@ -75,6 +77,14 @@ def test_zero(key):
 )
 def test_the_message_names_the_cause(arguments, said):
     assert said in refusal(f"{RUN} {arguments}")
+
+
+@pytest.mark.parametrize("line", ["run", "tune", "sweep --set alpha=1,2"])
+@pytest.mark.parametrize(("backend", "module"), [("ray", "ray"), ("flower", "flwr")])
+def test_a_backend_without_its_extra_gives_the_install_command(line, backend, module, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    message = refusal(f"{line} --scenario digits --strategy fedavg --backend {backend}")
+    assert re.search(rf"is not installed. Run `pip install .*\[{backend}\]", message)
 
 
 @pytest.mark.parametrize("key", ["clients", "tasks", "rounds", "image_size"])
