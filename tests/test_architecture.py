@@ -51,7 +51,11 @@ def test_every_part_has_a_layer():
 def test_the_wheel_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {".".join(f.parent.relative_to(ROOT).parts) for f in ROOT.glob("fclbench/**/*.py")}
-    assert set(listed) == found | {"fclbench.scenarios", "fclbench.strategies"}
+    assert set(listed) == found | {
+        "fclbench.published",
+        "fclbench.scenarios",
+        "fclbench.strategies",
+    }
 
 
 @pytest.mark.parametrize("part", sorted(HEIGHT))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fclbench.cli.options import Folders, NoRawImages
+from fclbench.cli.options import Folders, NoPublished, NoRawImages, OnlyPublished, parse_published
 from fclbench.text import printable
 
 
@@ -21,6 +21,8 @@ def report(
         bool, typer.Option("--all-figures", help="Draw every board and sweep, however many.")
     ] = False,
     no_raw_images: NoRawImages = False,
+    no_published: NoPublished = False,
+    only_published: OnlyPublished = False,
 ) -> None:
     """Make a page of tables and figures from finished runs."""
     # Imported here, so that --help does not wait for matplotlib.
@@ -32,6 +34,7 @@ def report(
         figures=figures,
         all_figures=all_figures,
         no_raw_images=no_raw_images,
+        published=parse_published(no_published, only_published),
     )
     for path in written:
         print(printable(str(path)))

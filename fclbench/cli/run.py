@@ -3,10 +3,16 @@
 import typer
 
 from fclbench.cli.grid import Grid, KeepModel, Tuned, grid_command, lasting_objects, print_skips
+from fclbench.cli.options import NoPublished
 
 
 @grid_command
-def run(grid: Grid, keep_model: KeepModel = False, tuned: Tuned = None) -> None:
+def run(
+    grid: Grid,
+    keep_model: KeepModel = False,
+    tuned: Tuned = None,
+    no_published: NoPublished = False,
+) -> None:
     """Run strategies on scenarios, and print the leaderboard."""
     options = grid.keywords()
     from fclbench.spec.scenario import general
@@ -20,9 +26,11 @@ def run(grid: Grid, keep_model: KeepModel = False, tuned: Tuned = None) -> None:
     records = run_grid(**options, keep_model=keep_model, tuned=tuned, on_skip=skips.append)
     if records:
         from fclbench.results.board import boards
+        from fclbench.results.published import published_beside
         from fclbench.results.tables import render
 
-        print(render(boards(records)))
+        beside = [] if no_published else published_beside(records)
+        print(render(boards(records, grid.no_raw_images, beside)))
     print_skips(skips)
     if any(record.status == "failed" for record in records):
         raise typer.Exit(1)

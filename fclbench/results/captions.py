@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from fclbench.results.board import Board
 from fclbench.results.columns import COSTS
-from fclbench.results.costs import energy_source, hardware, readings
+from fclbench.results.costs import BASELINE, energy_source, hardware, readings
 from fclbench.results.differences import spelt
+from fclbench.results.published_notes import published_heading, published_notes, seeds_option
 from fclbench.results.rows import SHORT_FINGERPRINT, Row, abridged, grouped
 from fclbench.results.significance import FEWEST_SEEDS
 
@@ -19,13 +20,15 @@ _MOST_NAMED = 8
 def heading(board: Board) -> list[str]:
     """The title, and then what the figures rest on."""
     data, compared = board.data, _compared(board.rows)
+    label = f" ({board.data_label})" if board.data_label else ""
     source = energy_source(compared)
     overrides = spelt(board.overrides)
     lines = [
         f"{board.scenario}, profile {board.profile}" + (f", with {overrides}" if overrides else ""),
-        f"Data: {data.name}, {data.images:,} images, "
+        f"Data: {data.name}{label}, {data.images:,} images, "
         f"fingerprint {data.fingerprint[:SHORT_FINGERPRINT]}",
         f"Energy: {source}, on {hardware(compared)}" if source else "Energy: none to compare",
+        *published_heading(board),
     ]
     if data.has_task_column:
         lines.append(f"Tasks: {_listed(data.task_names)}")
@@ -40,6 +43,7 @@ def heading(board: Board) -> list[str]:
 def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
     """All that a reader of these columns must know to read them rightly."""
     yield from _ranking(board)
+    yield from published_notes(board)
     if len(board.contestants) < len(board.rows):
         yield (
             f"Rows marked {REFERENCE_MARK} are yardsticks. They need not keep to the memory cap, "
@@ -47,13 +51,17 @@ def notes(board: Board, metrics: Sequence[str]) -> Iterator[str]:
         )
     yield from _left_out(board.left_out)
     if any(is_marked(board, row) for row in board.rows):
-        yield (
-            f"Rows marked {FRONT_MARK} form the Pareto front of mean accuracy, forgetting, "
-            "disparity and kWh."
-        )
+        *first, last = (name.replace("kwh", "kWh") for name in board.front_metrics)
+        means = f"{', '.join(first)} and {last}"
+        yield f"Rows marked {FRONT_MARK} form the Pareto front of mean {means}."
     yield from row_notes(board.rows, metrics)
-    engine = max(board.rows, key=lambda row: row.runs[0].last_used).runs[0].environment.engine
-    if stale := [row for row in board.rows if row.runs[0].environment.engine != engine]:
+    if "kwh" in metrics and any(is_relative(row, "kwh") for row in board.rows):
+        yield (
+            f"In brackets is a published row's energy as a multiple of the published {BASELINE}'s. "
+            f"Run {BASELINE} too for your own multiple; it shifts with the hardware."
+        )
+    # The scenario's version vouches for published rows, and no user could run them again in place.
+    if stale := _of_older_engines(board.own_rows):
         yield (
             f"The runs of {_named(stale)} were trained by another version of fclbench's code than "
             "the latest run. Run them again to be sure of the ranks."
@@ -84,10 +92,26 @@ def is_marked(board: Board, row: Row) -> bool:
     return row.is_on_front and len(board.contestants) > 1
 
 
+def is_relative(row: Row, metric: str) -> bool:
+    """Whether a multiple of the baseline's figure stands in for one that is withheld."""
+    return metric == "kwh" and row.withholds(metric) and row.relative_kwh is not None
+
+
+def _of_older_engines(rows: list[Row]) -> list[Row]:
+    runs = sorted((row.runs[0] for row in rows), key=lambda run: run.last_used, reverse=True)
+    return [row for row in rows if row.runs[0].environment.engine != runs[0].environment.engine]
+
+
 def _ranking(board: Board) -> Iterator[str]:
     ranked, count = [row for row in board.rows if row.rank], len(board.common_seeds)
     if hasty := [row for row in board.contestants if not row.rank and row.complete == row.runs]:
-        yield f"Unranked for having fewer than {FEWEST_SEEDS} seeds: {_named(hasty)}."
+        if board.published and any(row.is_published for row in ranked):
+            yield (
+                "Unranked for sharing too few of the published seeds, and placed by mean accuracy, "
+                f"which is no claim: {_named(hasty)}. Run with {seeds_option(board.published)}."
+            )
+        else:
+            yield f"Unranked for having fewer than {FEWEST_SEEDS} seeds: {_named(hasty)}."
     if not ranked or (board.is_tested and len(ranked) == 1):
         return
     if not board.is_tested:
@@ -116,6 +140,8 @@ def _tuning(rows: list[Row]) -> Iterator[str]:
     if budgets != {None}:
         unequal = " The budgets differ, so the rows do not meet on equal terms."
         yield "Under tuned is the number of tuning trials." + unequal * (len(budgets) > 1)
+    if lost := [row for row in rows if row.tuning and not row.tuning.keys]:
+        yield f"Run at the profile's values, as every tuning trial diverged: {_named(lost)}."
 
 
 def _mixed_meters(rows: list[Row]) -> Iterator[str]:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 from fclbench.results.board import Board
 from fclbench.results.breakdown import breakdown
-from fclbench.results.captions import FRONT_MARK, PERSONAL_MARK, REFERENCE_MARK, is_marked
+from fclbench.results.captions import (
+    FRONT_MARK,
+    PERSONAL_MARK,
+    REFERENCE_MARK,
+    is_marked,
+    is_relative,
+)
 from fclbench.results.columns import FRACTIONS
 from fclbench.results.estimates import Estimate
 from fclbench.results.rows import Row
@@ -84,10 +90,14 @@ def _figures(rows: list[Row], metric: str) -> Column:
     estimates = [row.estimate(metric) for row in rows]
     scale = PERCENT if metric in FRACTIONS else _scale(estimates)
     cells = [
-        "withheld" if row.withholds(metric) else scale.written(estimate)
+        _withheld(row, metric) if row.withholds(metric) else scale.written(estimate)
         for row, estimate in zip(rows, estimates, strict=True)
     ]
     return Column("kWh" if metric == "kwh" else metric, cells, scale.unit)
+
+
+def _withheld(row: Row, metric: str) -> str:
+    return f"({row.relative_kwh:.2f}×)" if is_relative(row, metric) else "withheld"
 
 
 def _breakdown(rows: list[Row], by: str) -> Iterator[Column]:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from fclbench.results.record import Energy, Summary
 from fclbench.results.rows import Row
+from fclbench.spec.catalogue import CORE
+
+BASELINE = CORE[0]
 
 
 class Terms(NamedTuple):
@@ -19,7 +22,10 @@ class Terms(NamedTuple):
 
 
 def withhold_unlike_costs(rows: Sequence[Row]) -> None:
-    """Keep the costs of the rows on the commonest terms, and give each other row the reason."""
+    """Keep the costs of the rows on the commonest terms, and give each other row the reason.
+
+    Published rows have no say in that beside a user's, who would never see their own costs.
+    """
     candidates: list[tuple[Row, Terms]] = []
     # Newest first, because `mode` settles a tie for the first that it meets.
     for row in sorted(rows, key=lambda row: max(run.finished for run in row.runs), reverse=True):
@@ -33,7 +39,9 @@ def withhold_unlike_costs(rows: Sequence[Row]) -> None:
         else:
             candidates.extend((row, only) for only in terms if only)
     if candidates:
-        usual = mode(terms for _, terms in candidates)
+        _relate_to_baseline([(row, terms) for row, terms in candidates if row.is_published])
+        users = [terms for row, terms in candidates if not row.is_published]
+        usual = mode(users or [terms for _, terms in candidates])
         for row, own in candidates:
             row.withheld = _contrast(own, usual)
 
@@ -49,6 +57,13 @@ def energy_source(rows: Iterable[Row]) -> str | None:
 
 def hardware(rows: Iterable[Row]) -> str | None:
     return " and ".join(sorted({energy.hardware for energy in readings(rows)})) or None
+
+
+def _relate_to_baseline(rows: list[tuple[Row, Terms]]) -> None:
+    units = {terms: row.estimate("kwh").mean for row, terms in rows if row.strategy == BASELINE}
+    for row, terms in rows:
+        if (unit := units.get(terms)) and (kwh := row.estimate("kwh").mean) is not None:
+            row.relative_kwh = kwh / unit
 
 
 def _terms(run: Summary) -> Terms | None:

@@ -1,6 +1,7 @@
 """The rank of each row of a board, and the order in which the rows stand."""
 
 from collections.abc import Sequence
+from heapq import merge
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from fclbench.results.significance import FEWEST_SEEDS, count_better
 
 def rank(rows: Sequence[Row]) -> list[int]:
     """Rank each row that is no reference and lost no seed, and return the seeds they share."""
-    ranked = [row for row in rows if not row.is_reference and all(map(_is_scored, row.runs))]
-    if len(with_enough := [row for row in ranked if len(row.runs) >= FEWEST_SEEDS]) > 1:
+    ranked = list(filter(is_rankable, rows))
+    if published := [row for row in ranked if row.is_published]:
+        ranked = _sharing(published[0].seeds, ranked)
+    elif len(with_enough := [row for row in ranked if len(row.runs) >= FEWEST_SEEDS]) > 1:
         ranked = with_enough  # One hasty row must not keep the others from being tested.
     if not ranked:
         return []
@@ -28,15 +31,37 @@ def rank(rows: Sequence[Row]) -> list[int]:
     return seeds
 
 
+def is_rankable(row: Row) -> bool:
+    """If it has the seeds for it."""
+    return not row.is_reference and all(map(_is_scored, row.runs))
+
+
+def _sharing(seeds: set[int], rows: list[Row]) -> list[Row]:
+    """The rows that leave enough of the published seeds in common for a test."""
+    near = [row for row in rows if len(row.seeds & seeds) >= FEWEST_SEEDS]
+    if near and len(seeds.intersection(*(row.seeds for row in near))) >= FEWEST_SEEDS:
+        return near
+    return [row for row in rows if row.seeds >= seeds]
+
+
 def _is_scored(run: Summary) -> bool:
     return run.status == "complete" and run.metrics.accuracy is not None
 
 
 def in_order(rows: Sequence[Row]) -> list[Row]:
-    """By rank and then by mean accuracy, with the unranked after them and the references last."""
-    return sorted(
+    """By rank and then by mean accuracy, with the unranked after them and the references last.
+
+    Among published rows, one that only lacks seeds stands where its mean accuracy puts it.
+    """
+    ordered = sorted(
         rows, key=lambda row: (row.is_reference, row.rank is None, row.rank, -score(row), row.label)
     )
+    if not any(row.is_published for row in rows):
+        return ordered
+    ranked = [row for row in ordered if row.rank]
+    hasty = [row for row in ordered if not row.rank and is_rankable(row)]
+    rest = [row for row in ordered if not is_rankable(row)]
+    return [*merge(ranked, hasty, key=score, reverse=True), *rest]
 
 
 def score(row: Row) -> float:

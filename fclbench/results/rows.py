@@ -36,11 +36,18 @@ class Row:
     """Whether it is on its board's Pareto front of the headline metrics."""
     withheld: str | None = None
     """Why its energy and time may not stand beside the other rows'."""
+    is_published: bool = False
+    relative_kwh: float | None = None
+    """A published row's energy over the published baseline's, which holds where kWh is withheld."""
     _estimates: dict[str, Estimate] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def strategy(self) -> str:
         return self.runs[0].strategy
+
+    @property
+    def seeds(self) -> set[int]:
+        return {run.seed for run in self.runs}
 
     @property
     def is_reference(self) -> bool:

@@ -73,28 +73,45 @@ def _latest_runs(folder: Path) -> list[Summary]:
 
 
 def paths(folders: Iterable[Folders]) -> list[Path]:
-    """The folders that a user names, singly or in lists, or else the default."""
+    """The folders that a user names, or else the default."""
+    return named_paths(folders) or [DEFAULT_FOLDER]
+
+
+def named_paths(folders: Iterable[Folders]) -> list[Path]:
+    """They come singly or in lists."""
     return [
         Path(folder).expanduser()
         for given in folders
         for folder in ([given] if isinstance(given, str | os.PathLike) else given)
-    ] or [DEFAULT_FOLDER]
+    ]
+
+
+def has_records(folder: Path) -> bool:
+    return any(RECORD in files for _, _, files in os.walk(folder))
 
 
 def find_records(folders: Iterable[Path]) -> list[Record]:
     """Every record at any depth. One that cannot be read is named on standard error."""
-    return _read_all(Record, list(folders))
+    return read_all(Record, list(folders))
 
 
 def find_summaries(folders: Iterable[Path]) -> list[Summary]:
     """As `find_records`, without the rounds."""
-    return _read_all(Summary, list(folders))
+    return read_all(Summary, list(folders))
 
 
-def _read_all(model: type[Run], folders: list[Path]) -> list[Run]:
+def read_all(model: type[Run], folders: list[Path]) -> list[Run]:
+    """A folder that is not there is bad input, and so is finding nothing."""
     for folder in folders:
         if not folder.is_dir():
             raise InputError(printable(f"There is no folder {folder}. {_FIX}"))
+    if records := read_found(model, folders):
+        return records
+    raise InputError(printable(f"There are no records in {', '.join(map(str, folders))}. {_FIX}"))
+
+
+def read_found(model: type[Run], folders: Iterable[Path]) -> list[Run]:
+    """Whatever records the folders hold, which may be none."""
     records = []
     found = {at for each in folders for at, _, files in os.walk(each.resolve()) if RECORD in files}
     for path in map(Path, sorted(f"{at}{os.sep}{RECORD}" for at in found)):
@@ -102,9 +119,6 @@ def _read_all(model: type[Run], folders: list[Path]) -> list[Run]:
             records.append(_read(model, path))
         except (OSError, ValidationError) as error:
             say(printable(f"Skipping {path}: {_reason(error)}."))
-    if not records:
-        names = ", ".join(map(str, folders))
-        raise InputError(printable(f"There are no records in {names}. {_FIX}"))
     return records
 
 

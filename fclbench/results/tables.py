@@ -49,11 +49,14 @@ def across_scenarios(boards: Sequence[Board]) -> Iterator[Table]:
         return Column(name.replace("_", " "), cells)
 
     names = Column("strategy", list(map(printable, standings["strategy"])), align="left")
-    titles = [heading(board)[0] for board in standing_for_scenarios(boards)]
+    standing = standing_for_scenarios(boards)
+    titles = [heading(board)[0] for board in standing]
     note = (
         "Each strategy that is ranked on all these boards counts by its most tuned row. A mean "
         "rank needs every board tested. A place goes by mean accuracy alone, and is no claim."
     )
+    if any(board.published and board.published.missing for board in standing):
+        note += " Planned rows are still missing from these boards, so nothing here is final."
     columns = [means("mean_rank"), names, means("mean_place")]
     yield Table([f"Across {len(titles)} scenarios", *titles], columns, [note])
 
@@ -71,7 +74,7 @@ def _markdown(table: Table) -> str:
         [
             f"### {title}",
             "\n".join(f"- {fact}" for fact in facts),
-            _grid(table.columns, for_markdown, "pipe"),
+            grid(table.columns, for_markdown, "pipe"),
             *map(for_markdown, table.notes),
         ]
     )
@@ -85,14 +88,14 @@ def _latex(table: Table) -> str:
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{caption}.}}",
-            _grid(table.columns, for_latex, "latex_raw"),
+            grid(table.columns, for_latex, "latex_raw"),
             *(rf"\par{{\footnotesize {for_latex(note)}\par}}" for note in table.notes),
             r"\end{table}",
         ]
     )
 
 
-def _grid(columns: list[Column], escape: Callable[[str], str], style: str) -> str:
+def grid(columns: list[Column], escape: Callable[[str], str], style: str) -> str:
     cells = [[escape(cell.replace("\n", " ")) for cell in column.cells] for column in columns]
     return tabulate(
         zip(*cells, strict=True),

@@ -99,6 +99,17 @@ def as_svg(chart: Chart, salt: str) -> str:
     return re.sub(r"<(?:path|use|g|text) [^>]*>\s*", _compact, svg)
 
 
+def as_svg_file(chart: Chart, subtitle: str) -> str:
+    """A picture that explains itself, needs no font, and is the same each time that it is drawn."""
+    document = StringIO()
+    with _drawn(chart, {"svg.hashsalt": chart.name, "svg.fonttype": "path"}) as figure:
+        figure.set_size_inches(1.5 * WIDTH, HEIGHT, forward=False)
+        figure.text(0.5, 1, f"{chart.title}\n{subtitle}", ha="center", va="bottom", size=8)
+        _add_legend(figure, chart.legend)
+        figure.savefig(document, format="svg", bbox_inches="tight", metadata={"Date": None})
+    return re.sub(r" +$", "", document.getvalue(), flags=re.MULTILINE)
+
+
 def save(chart: Chart, stem: Path) -> list[Path]:
     paths = [stem.with_name(f"{stem.name}.{kind}") for kind in ("pdf", "png")]
     with _drawn(chart, {}) as figure:

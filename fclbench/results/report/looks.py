@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fclbench.results.costs import BASELINE
 from fclbench.spec.catalogue import CORE
 from fclbench.text import printable
 
@@ -18,7 +19,6 @@ _PALETTE = (
     ("#d55e00", "X"),
     ("#332288", "<"),
 )
-_BASELINE = CORE[0]
 _GREY = ("#b4bac2", ".")
 _FOR_REFERENCES = (("#882255", "*"), ("#8a7b2d", "d"))
 MARKERS = tuple(marker for _, marker in (*_PALETTE, _GREY, *_FOR_REFERENCES))
@@ -64,7 +64,7 @@ def looks(rows: Sequence[tuple[str, str]], references: Container[str] = ()) -> l
     """
     yardsticks = [number for number, (_, name) in enumerate(rows) if name in references]
     contestants = [number for number in range(len(rows)) if number not in yardsticks]
-    baseline = [number for number in contestants if rows[number][1] == _BASELINE][:1]
+    baseline = [number for number in contestants if rows[number][1] == BASELINE][:1]
     leaders = list(dict.fromkeys(baseline + contestants))[: len(_PALETTE)]
     best_rows = {rows[number][1]: number for number in reversed(leaders)}
     reserved = zip(CORE, _PALETTE, strict=False)

@@ -7,12 +7,14 @@ from pathlib import Path
 from fclbench.errors import InputError
 from fclbench.files import atomically, require_writable
 from fclbench.results.board import boards
+from fclbench.results.published import Choice, find_runs
+from fclbench.results.record import Record
 from fclbench.results.report.chart import Chart, save
 from fclbench.results.report.page import page
 from fclbench.results.report.sheets import sheets
 from fclbench.results.report.sweep_charts import sweep_charts
 from fclbench.results.rows import grouped
-from fclbench.results.store import Folder, Folders, find_records, paths
+from fclbench.results.store import Folder, Folders
 from fclbench.results.sweeps import Sweep, sweeps
 from fclbench.terminal import say
 
@@ -26,18 +28,19 @@ def report(
     figures: Folder | None = None,
     all_figures: bool = False,
     no_raw_images: bool = False,
+    published: Choice = True,
 ) -> list[Path]:
     """Report on all records under the folders (by default `results`), and return what was written.
 
     `html` names the page, and `figures` a folder for the same figures as PDF and PNG. Only the
     first few boards and sweeps get figures, unless `all_figures` is set. `no_raw_images` leaves out
-    every row that is not known to keep none.
+    every row that is not known to keep none. `published` is as for `leaderboard`.
     """
     file, folder = (None if each is None else Path(each).expanduser() for each in (html, figures))
-    records = find_records(paths(folders))
+    records, beside = find_runs(Record, folders, published)
     _require_targets(file, folder)
-    shown = sheets(boards(records, no_raw_images), None if all_figures else MOST_BOARDS)
-    found = sweeps(records, no_raw_images)
+    shown = sheets(boards(records, no_raw_images, beside), None if all_figures else MOST_BOARDS)
+    found = sweeps(_not_all_left_out(records, no_raw_images), no_raw_images)
     swept = sweep_charts(_chosen(found, None if all_figures else MOST_SWEEPS))
     undrawn_boards, undrawn_sweeps = sum(not s.groups for s in shown), len(found) - len(swept)
     if undrawn_boards or undrawn_sweeps:
@@ -72,6 +75,11 @@ def _require_targets(file: Path | None, folder: Path | None) -> None:
         require_writable(file.parent, "Give --html a file in another folder.")
     if folder:
         require_writable(folder, "Give --figures another folder.")
+
+
+def _not_all_left_out(records: list[Record], no_raw_images: bool) -> list[Record]:
+    """Published rows can fill a page on which none of a user's own may stand."""
+    return [] if no_raw_images and all(r.keeps_images is not False for r in records) else records
 
 
 def _chosen(found: Sequence[Sweep], most: int | None) -> list[Sweep]:

@@ -8,7 +8,7 @@ from fclbench.results.differences import spelt
 from fclbench.spec.run import RunSpec
 from fclbench.spec.settings import ADDED_LATER
 from fclbench.spec.values import Plain
-from fclbench.studies.tuning.store import Tuned, protocol, read_tuned
+from fclbench.studies.tuning.store import Tuned, protocol, read_published, read_tuned
 from fclbench.terminal import say
 from fclbench.text import printable
 
@@ -22,30 +22,39 @@ def with_tuned_values(
     if wanted is False:
         return spec
     stored, name = read_tuned(out, spec.scenario, spec.strategy), f"{spec.scenario} {spec.strategy}"
-    misfits = {path: _misfits(tuned, spec, fixed) for path, tuned in stored.items()}
-    fitting = [path for path in stored if not misfits[path]]
+    published = read_published(spec.scenario, spec.strategy)
+    fitting, offered = (
+        {path: tuned for path, tuned in each.items() if not misfits(tuned, spec, fixed)}
+        for each in (stored, published)
+    )
+    # Only if asked, or a command's result would change with each row that is published.
+    if wanted and not fitting:
+        fitting = offered
     if not fitting:
         cause = f"{out} has no values for it"
         if stored:
-            nearest = min(misfits.values(), key=len)
-            cause = f"its values were tuned {' and '.join(nearest)}"
+            cause = f"its values were tuned {_nearest(stored, spec, fixed)}"
+        if wanted and published:
+            cause += f", and the published ones were tuned {_nearest(published, spec, fixed)}"
         problem = printable(f"{name} is not tuned: {cause}. Run `fclbench tune` with these options")
         if wanted:
             raise InputError(f"{problem}, or leave out --tuned.")
-        if stored:
+        if offered:
+            say(f"{problem}, or pass --tuned for the published values.")
+        elif stored:
             say(f"{problem}.")
         return spec
     if wanted is None and spec.profile.lower() == _PAPERS_OWN_VALUES:
         say(printable(f"{name} keeps the paper's values. --tuned would use the tuned ones."))
         return spec
-    path = min(fitting, key=lambda path: _distance(stored[path], spec, fixed))
+    path = min(fitting, key=lambda path: _distance(fitting[path], spec, fixed))
     try:
-        return _applied(stored[path], spec, strategy, fixed)
+        return _applied(fitting[path], spec, strategy, fixed)
     except InputError as error:
         raise InputError(f"In {path}: {error} Delete the file, or tune again.") from None
 
 
-def _misfits(tuned: Tuned, spec: RunSpec, fixed: Set[str]) -> list[str]:
+def misfits(tuned: Tuned, spec: RunSpec, fixed: Set[str]) -> list[str]:
     """Each way in which the search differed from this run, to follow the word `tuned`."""
     held = {key: value for key, value in tuned.held.items() if key.lower() not in fixed}
     other_protocol, other_held = (
@@ -60,6 +69,11 @@ def _misfits(tuned: Tuned, spec: RunSpec, fixed: Set[str]) -> list[str]:
         "for other source code": tuned.strategy_digest != spec.strategy_digest,
     }
     return [difference for difference, holds in differences.items() if holds]
+
+
+def _nearest(stored: Mapping[Path, Tuned], spec: RunSpec, fixed: Set[str]) -> str:
+    fewest = min((misfits(each, spec, fixed) for each in stored.values()), key=len)
+    return " and ".join(fewest)
 
 
 def _distance(tuned: Tuned, spec: RunSpec, fixed: Set[str]) -> tuple[int, int]:

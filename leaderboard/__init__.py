@@ -1,0 +1,1 @@
+"""The published leaderboard. Its plan and its rows are packaged as `fclbench.published`."""
