@@ -18,7 +18,7 @@ def names(text: str) -> list[str]:
 def parser() -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=__doc__)
     add = options.add_argument
-    add("--out", type=Path, default=Path("results"), metavar="DIR", help="where the runs lie")
+    add("--out", type=Path, metavar="DIR", help="where the runs lie; by default results")
     add("--data-dir", type=Path, metavar="DIR", help="the whole data sets; also FCLBENCH_DATA")
     add("--board", dest="boards", type=names, default=[], metavar="A,B", help="only these")
     add("--strategy", dest="strategies", type=names, default=[], metavar="A,B", help="only these")

@@ -13,6 +13,7 @@ from fclbench.data.prepare import prepare
 from fclbench.results import published
 from fclbench.results.store import find_records
 from fclbench.spec.scenario import find_scenario
+from fclbench.strategies.ridge import Ridge
 from fclbench.studies.publishing import pages
 from fclbench.studies.publishing import remake as remaking
 from fclbench.studies.publishing.entries import entries
@@ -136,8 +137,9 @@ def test_each_printed_command_trains_the_published_models(publication):
     commands = re.findall(r"^fclbench (.*)", text, re.MULTILINE)
     assert len(commands) == len(STRATEGIES)
     for line in commands:
-        out = " ".join(cli.fclbench(f"{line} --workers 1").out.split())
-        assert "its model_sha256 in 3 of 3 seeds." in out
+        done = cli.fclbench(f"{line} --workers 1")
+        assert "its model_sha256 in 3 of 3 seeds." in " ".join(done.out.split())
+        assert "--tuned" not in done.err
     assert all(run.model_sha256[:16] in text for run in find_records([Path("repeat")]))
 
 
@@ -208,6 +210,28 @@ def test_other_data_is_refused_before_anything_changes(board, message, publicati
     with pytest.raises(fclbench.InputError, match=message):
         again()
     assert files(Path()) == before
+
+
+def test_a_failure_spares_the_other_rows(publication, monkeypatch):
+    without_drawing(monkeypatch)
+    monkeypatch.setattr(Ridge, "end_task", lambda *_: 1 / 0)
+    for name in ("ridge", "solo"):
+        shutil.rmtree(publication.rows / "toy" / name)
+    assert remake(publication, Path("empty"), workers=1) == ["toy ridge"]
+    assert rows_of(publication) == ["fedqcl", "solo"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"out": "typo", "collect": True}, "There is no folder typo"),
+        ({"out": "leaderboard/work"}, "lies among the published files"),
+        ({"boards": ["toi"]}, "Did you mean 'toy'"),
+    ],
+)
+def test_bad_options_are_refused(options, message, again):
+    with pytest.raises(fclbench.InputError, match=message):
+        again(**options)
 
 
 def test_a_strategy_whose_every_trial_diverges_is_published_as_such(publication, again):

@@ -104,7 +104,7 @@ def as_svg_file(chart: Chart, subtitle: str) -> str:
     document = StringIO()
     with _drawn(chart, {"svg.hashsalt": chart.name, "svg.fonttype": "path"}) as figure:
         figure.set_size_inches(1.5 * WIDTH, HEIGHT, forward=False)
-        figure.text(0.5, 1, f"{chart.title}\n{subtitle}", ha="center", va="bottom", size=8)
+        figure.text(0.5, 1, f"{chart.title}: {subtitle}", ha="center", va="bottom", size=8)
         _add_legend(figure, chart.legend)
         figure.savefig(document, format="svg", bbox_inches="tight", metadata={"Date": None})
     return re.sub(r" +$", "", document.getvalue(), flags=re.MULTILINE)

@@ -154,4 +154,9 @@ def _figure(shown: dict[str, Board]) -> str | None:
 def _subtitle(board: Board) -> str:
     title, _, energy, *_ = heading(board)
     partial = board.published and board.published.missing and f"; {board.published.progress}"
-    return f"{title}{partial or ''}\nData: {board.data_label}. {energy}"
+    lines = [
+        f"{title}{partial or ''}",
+        f"Data: {board.data_label}. {energy}",
+        "Whiskers are one standard deviation, and rings mark the Pareto front.",
+    ]
+    return "\n".join(lines)

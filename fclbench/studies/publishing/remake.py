@@ -13,7 +13,7 @@ from fclbench.files import require_writable
 from fclbench.results.published import Publication
 from fclbench.results.record import Record
 from fclbench.results.rows import SHORT_FINGERPRINT
-from fclbench.results.store import read_found
+from fclbench.results.store import DEFAULT_FOLDER, read_found
 from fclbench.studies.publishing.entries import DEVICE, Entry, entries
 from fclbench.studies.publishing.pages import write_pages
 from fclbench.studies.publishing.rows import stale_rows, write_row
@@ -26,7 +26,7 @@ from fclbench.terminal import say
 
 def remake(
     publication: Publication,
-    out: Path,
+    out: Path | None = None,
     *,
     boards: Sequence[str] = (),
     strategies: Sequence[str] = (),
@@ -37,9 +37,12 @@ def remake(
 ) -> list[str]:
     """Tune, run and publish the planned rows that are missing, and return those that failed.
 
-    The work is done in `out`, and what lies there already is used. `collect` trains nothing.
-    `redo` counts neither what is published nor the runs of another engine than today's.
+    The work is done in `out` (by default `results`), and what lies there already is used.
+    `collect` trains nothing. `redo` counts neither what is published nor another engine's runs.
     """
+    if collect and out and not out.expanduser().is_dir():
+        raise InputError(f"There is no folder {out}. Name the one that holds the runs, or none.")
+    out = out or DEFAULT_FOLDER
     planned = list(entries(publication.plan))
     chosen, stale = _chosen(planned, boards, strategies), stale_rows(publication, planned)
     current = set(publication.rows.glob("*/*/")).difference(stale)

@@ -39,7 +39,7 @@ def with_tuned_values(
         problem = printable(f"{name} is not tuned: {cause}. Run `fclbench tune` with these options")
         if wanted:
             raise InputError(f"{problem}, or leave out --tuned.")
-        if offered:
+        if any(key.lower() not in fixed for tuned in offered.values() for key in tuned.values):
             say(f"{problem}, or pass --tuned for the published values.")
         elif stored:
             say(f"{problem}.")
