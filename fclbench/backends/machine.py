@@ -11,7 +11,7 @@ from fclbench.errors import InputError
 from fclbench.spec.settings import Settings
 
 _MOST_WORKERS = 1_024
-_MOST_PER_GPU = 4
+MOST_PER_GPU = 4
 _BYTES_PER_PROCESS = 2**27
 _BYTES_PER_CUDA_CONTEXT = 2**30
 _HOST_BYTES_PER_CUDA_PROCESS = 2**31
@@ -53,7 +53,7 @@ def default_workers(device: str, threads: int, need: int) -> int:
         fit = free_memory() // (2 * (_BYTES_PER_PROCESS + need))
     else:
         on_device = torch.cuda.mem_get_info(device)[0] // (_BYTES_PER_CUDA_CONTEXT + need)
-        fit = min(on_device, free_memory() // _HOST_BYTES_PER_CUDA_PROCESS, _MOST_PER_GPU)
+        fit = min(on_device, free_memory() // _HOST_BYTES_PER_CUDA_PROCESS, MOST_PER_GPU)
     return max(min(usable_cores() // threads, fit), 1)
 
 

@@ -27,7 +27,11 @@ DataDir = Annotated[
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where records go.")]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda[:N] or mps.")]
 Workers = Annotated[
-    int | None, typer.Option(metavar="N", help="Processes; by default one for each core.")
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Processes; by default one for each core. With ray: on each node, or on each GPU.",
+    ),
 ]
 Backend = Annotated[
     str, typer.Option(metavar="B", help="Where the runs happen: local, ray or flower.")

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from fclbench.errors import InputError
+from fclbench.files import cache_dir
 from fclbench.terminal import say
 
 FILE = "model.safetensors"
@@ -45,6 +46,8 @@ def load(weights: Weights) -> dict[str, Tensor]:
 
 def fetch(weights: Weights) -> Path:
     """The file, which is downloaded only if the cache lacks it or holds a damaged copy."""
+    if (sent := received(weights.sha256)).is_file() and _is_intact(sent, weights):
+        return sent
     cached = hub.try_to_load_from_cache(weights.repository, FILE, revision=weights.revision)
     if isinstance(cached, str) and _is_intact(Path(cached), weights):
         return Path(cached)
@@ -58,6 +61,16 @@ def fetch(weights: Weights) -> Path:
             f"--revision {weights.revision}` and copy the hub's cache to "
             f"{hub.constants.HF_HUB_CACHE}. Or train from scratch with `--set pretrained=false`."
         ) from error
+
+
+def received(sha256: str) -> Path:
+    """Where a cluster's node, which may have no way to the hub, keeps a file that it was sent."""
+    return cache_dir() / "received" / sha256 / FILE
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def _download(weights: Weights, *, replace: bool) -> Path:
@@ -76,5 +89,4 @@ def _download(weights: Weights, *, replace: bool) -> Path:
 
 
 def _is_intact(path: Path, weights: Weights) -> bool:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest() == weights.sha256
+    return digest(path) == weights.sha256

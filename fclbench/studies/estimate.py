@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from fclbench.backends.machine import default_workers, usable_cores
+from fclbench.backends.machine import usable_cores
 from fclbench.data.collection import Collection, Labelling
 from fclbench.data.prepare import Survey, survey
 from fclbench.data.tasks import form_tasks
@@ -64,26 +64,26 @@ def describe_plan(
         found = survey(own[0].scenario.source, own[0].settings.image_size, site.data_dir)
         contest, *others = (each.fitted(found.rows) for each in own)
         need = training_bytes(contest.settings, len(found.rows.class_names))
-        fitting.append(default_workers(site.device, contest.settings.threads, need))
+        fitting.append(site.workers_for(contest.settings.threads, need))
         fingerprint = found.rows.fingerprint if isinstance(found.rows, Collection) else ""
         loads = [load for each in (contest, *others) for load in count(each, fingerprint)]
         if is_tuning:
             found = replace(found, rows=validation_rows(found.rows))
-        text, seconds = _describe(contest, suffix, found, loads, site.device)
+        text, seconds = _describe(contest, suffix, found, loads, site.timing_device)
         parts.append(text)
         total += seconds
         most += sum(load.to_run + (load.done or 0) for load in loads) * contest.settings.clients
-    workers = max(min(site.workers or min(fitting), most), 1)
-    return "\n\n".join([*parts, f"In all: {time_in_all(total, workers, site.device)}."])
+    workers = max(min(*fitting, most), 1)
+    return "\n\n".join([*parts, f"In all: {time_in_all(total, workers, site)}."])
 
 
-def seconds_of(jobs: Iterable[Job]) -> dict[Path, float]:
+def seconds_of(jobs: Iterable[Job], device: str) -> dict[Path, float]:
     """Each job's time on one worker, by its folder, unless its network cannot take a step."""
     seconds = {}
     for alike in grouped(jobs, lambda job: (job.data, _what_decides_a_step(job.spec.settings))):
         rows, first = Collection.open(alike[0].data), alike[0]
         with suppress(*RUN_FAILURES):  # The runs will fail too, and each records the cause.
-            per_image = seconds_per_image(first.spec.settings, len(rows.class_names), first.device)
+            per_image = seconds_per_image(first.spec.settings, len(rows.class_names), device)
             for own in grouped(alike, lambda job: job.spec.settings):
                 pace = _pace(rows, own[0].spec.settings, per_image)
                 for job in own:
@@ -92,11 +92,13 @@ def seconds_of(jobs: Iterable[Job]) -> dict[Path, float]:
     return seconds
 
 
-def time_in_all(seconds: float, workers: int, device: str) -> str:
+def time_in_all(seconds: float, workers: int, site: Site) -> str:
     """In words, for work that takes one worker so many seconds."""
-    at_once = min(workers, usable_cores())
-    where = f"{workers} worker{'s' * (workers > 1)} on {device}"
-    return f"about {_duration(seconds / at_once)}, with {where}"
+    where = f"{workers:,} worker{'s' * (workers > 1)} on {site.device}"
+    if site.cluster:
+        pace = "at the pace of this machine's processor"
+        return f"about {_duration(seconds / workers)} {pace}, with {where} in the cluster"
+    return f"about {_duration(seconds / min(workers, usable_cores()))}, with {where}"
 
 
 def _what_decides_a_step(settings: Settings) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ from fclbench.engine.job import Job
 from fclbench.results.record import Record
 from fclbench.studies.estimate import time_in_all
 from fclbench.studies.labels import distinctions
+from fclbench.studies.site import Site
 from fclbench.terminal import progress_bars, say
 from fclbench.text import printable
 
@@ -40,12 +41,12 @@ class GridProgress:
         if not self._bars.disable:
             self._bars.stop()
 
-    def announce(self, seconds: Mapping[Path, float], workers: int) -> None:
+    def announce(self, seconds: Mapping[Path, float], workers: int, site: Site) -> None:
         """State the estimated time, given that of each run on one worker."""
         jobs, count = self._jobs, len(self._jobs)
         if len(seconds) == count:
             workers = min(workers, sum(job.spec.settings.clients for job in jobs))
-            estimate = time_in_all(sum(seconds.values()), workers, jobs[0].device)
+            estimate = time_in_all(sum(seconds.values()), workers, site)
             say(f"{count:,} run{'s' * (count > 1)} to do: {estimate}.")
 
     def label(self, job: Job) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from fclbench.backends.attempt import finished_record, tidy_up
 from fclbench.backends.local import LocalExecutor
-from fclbench.backends.machine import default_workers
+from fclbench.backends.ray.lease import Demand
 from fclbench.data.collection import Collection
 from fclbench.engine.job import Job
 from fclbench.engine.probe import training_bytes
@@ -106,19 +106,34 @@ def execute(
         mark_wanted(records)
         say(f"{len(records)} of {len(distinct)} runs are done already.")
     if pending := [replace(j, backend=site.backend) for j in distinct if j.folder not in records]:
-        fitting = min(map(_workers_for, {(j.data, j.spec.settings): j for j in pending}.values()))
-        workers = site.workers or fitting
-        # Timed before any meter is read, so that no run is charged for it.
-        seconds = seconds_of(pending)
-        if workers > 1:  # A long run that started last would leave the other workers idle.
-            pending.sort(key=lambda job: -seconds.get(job.folder, 0))
-        with show(pending) as progress:
-            progress.announce(seconds, workers)
-            executor = LocalExecutor(workers, *detect(site.device), progress.advance)
-            for job, record in executor.execute(pending):
-                records[job.folder] = record
-                progress.finish(job, record)
+        records |= _run_all(pending, site, show)
     return [records[job.folder] for job in grid]
+
+
+def _run_all(
+    pending: list[Job], site: Site, show: Callable[[Sequence[Job]], GridProgress]
+) -> dict[Path, Record]:
+    unlike = {(job.data, job.spec.settings): job for job in pending}.values()
+    threads = max(job.spec.settings.threads for job in unlike)
+    need = max(map(_training_bytes, unlike))
+    workers, records = site.workers_for(threads, need), {}
+    # Timed before any meter is read, so that no run is charged for it.
+    seconds = seconds_of(pending, site.timing_device)
+    # A long run that started last would leave the other workers idle. A cluster may yet grow.
+    if workers > 1 or site.cluster:
+        pending.sort(key=lambda job: -seconds.get(job.folder, 0))
+    with site.reserved(), show(pending) as progress:
+        progress.announce(seconds, workers, site)
+        if site.cluster:
+            demand = Demand(site.device, threads, site.workers, need)
+            finishing = site.cluster.execute(pending, demand, progress.advance)
+        else:
+            executor = LocalExecutor(workers, *detect(site.device), progress.advance)
+            finishing = executor.execute(pending)
+        for job, record in finishing:
+            records[job.folder] = record
+            progress.finish(job, record)
+    return records
 
 
 def _loads(
@@ -133,6 +148,5 @@ def _loads(
         yield Load(entrant, len(own) - done, done)
 
 
-def _workers_for(job: Job) -> int:
-    settings, classes = job.spec.settings, len(Collection.open(job.data).class_names)
-    return default_workers(job.device, settings.threads, training_bytes(settings, classes))
+def _training_bytes(job: Job) -> int:
+    return training_bytes(job.spec.settings, len(Collection.open(job.data).class_names))

@@ -66,7 +66,7 @@ def test_several_workers_start_the_longest_first_and_records_keep_their_order(ru
 def test_timing_leaves_the_callers_random_state_alone(tmp_path):
     job = make_job("fedavg", tmp_path, model="cnn4", image_size=16)
     before = torch.get_rng_state()
-    assert estimate.seconds_of([job])[job.folder] > 0
+    assert estimate.seconds_of([job], "cpu")[job.folder] > 0
     assert torch.equal(torch.get_rng_state(), before)
 
 

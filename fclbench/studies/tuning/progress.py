@@ -6,6 +6,7 @@ from pathlib import Path
 from fclbench.engine.job import Job
 from fclbench.results.differences import spelt
 from fclbench.studies.progress import GridProgress
+from fclbench.studies.site import Site
 from fclbench.studies.tuning.space import Point
 
 
@@ -16,7 +17,7 @@ class TrialProgress(GridProgress):
         super().__init__(jobs)
         self._values = values
 
-    def announce(self, seconds: Mapping[Path, float], workers: int) -> None:
+    def announce(self, seconds: Mapping[Path, float], workers: int, site: Site) -> None:
         """A stage's time would pass for the whole search's, which `--dry-run` gives."""
 
     def label(self, job: Job) -> str:

@@ -88,9 +88,10 @@ def tune(
     require_writable(site.out, "Choose another --out.")
     prepared = [prepare_searches(contest, site, trials) for contest in contests]
     outcomes = []
-    for ground, searches in prepared:
-        run_searches(ground, searches, site)
-        outcomes += [_conclude(search, site.out) for search in searches]
+    with site.reserved():
+        for ground, searches in prepared:
+            run_searches(ground, searches, site)
+            outcomes += [_conclude(search, site.out) for search in searches]
     return outcomes
 
 
