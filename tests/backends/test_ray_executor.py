@@ -46,7 +46,7 @@ def world(monkeypatch):
     monkeypatch.setattr(executor, "_SECONDS_BETWEEN_LOOKS", 0.02)
     monkeypatch.setattr(executor, "_SILENT_SECONDS", 0)
     monkeypatch.setattr(node, "_SECONDS_BETWEEN_REPORTS", 0.02)
-    monkeypatch.setattr(node, "_SECONDS_BETWEEN_SNAPSHOTS", 0)
+    monkeypatch.setattr(node, "_SECONDS_TO_FIRST_SNAPSHOT", 0)
     monkeypatch.setattr(checkpoint, "_WORK_PER_SAVE", 0)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -32,7 +32,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noq
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
-_PATIENCE_SECONDS, _SECONDS_TO_CLOSE, _SECONDS_BETWEEN_LOOKS = 5.0, 2.0, 0.25
+_PATIENCE_SECONDS, _SECONDS_TO_CLOSE, _SECONDS_BETWEEN_LOOKS = 5.0, 2.0, 0.5
 _HOW_TO_START = f"""On a node of a running cluster, set RAY_ADDRESS to its head's HOST:PORT. \
 Or start one on this machine alone (docs/ray.md adds more):
   export {" ".join(f"{name}={value}" for name, value in SWITCHES.items())} RAY_AUTH_MODE=token
@@ -54,7 +54,7 @@ def connected() -> Iterator[None]:
         except (ConnectionError, RuntimeError, exceptions.RayError) as error:
             raise InputError(
                 f"Cannot join the Ray cluster at {address}: {error.__cause__ or error}\n"
-                "Run this on one of its nodes, with its RAY_AUTH_MODE and its token."
+                "Run this on one of its nodes, with its version of Ray and its token."
             ) from None
         yield
     finally:

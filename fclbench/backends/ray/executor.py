@@ -141,10 +141,12 @@ class RayExecutor:
                 say(printable(f"Leaving out the node {address}, and any like it: {reason}"))
 
     def _release_all(self) -> None:
-        for link in self._links.values():
-            link.release()
-        for link in self._links.values():
-            link.join()
+        # Even after a second Ctrl-C: Ray ends a process that calls it once it has disconnected.
+        while staying := [link for link in self._links.values() if not link.has_left.is_set()]:
+            with suppress(KeyboardInterrupt):
+                for link in staying:
+                    link.release()
+                staying[0].has_left.wait()
         self._links, self._events = {}, SimpleQueue()
 
 

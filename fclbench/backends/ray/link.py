@@ -82,14 +82,11 @@ class Link:
         self._node = cluster.Remote(machine, lease, self._is_released)
         self._held: dict[Path, _Held] = {}
         self._delivered: dict[str, Path] = {}
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._thread.start()
+        self.has_left = threading.Event()
+        threading.Thread(target=self._serve, daemon=True).start()
 
     def release(self) -> None:
         self._is_released.set()
-
-    def join(self) -> None:
-        self._thread.join()
 
     def _serve(self) -> None:
         try:
@@ -97,13 +94,17 @@ class Link:
             while True:
                 self._take_part(self.work)
         except Exception as cause:
-            try:
-                self._node.end()
-            finally:
-                lost = NodeLostError(f"The node {self.machine.address} was lost: {cause}")
-                for folder in list(self._held):
-                    self._end(folder, lost)
-                self._events.put(Left(self, cause))
+            self._leave(cause)
+
+    def _leave(self, cause: Exception) -> None:
+        try:
+            self._node.end()
+        finally:
+            lost = NodeLostError(f"The node {self.machine.address} was lost: {cause}")
+            for folder in list(self._held):
+                self._end(folder, lost)
+            self._events.put(Left(self, cause))
+            self.has_left.set()
 
     def _take_part(self, work: Work) -> None:
         self._workspace, self.seats = self._node.ask(

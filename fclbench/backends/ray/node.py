@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from fclbench.files import cache_dir
 from fclbench.results.record import Record
 
 _SECONDS_BETWEEN_REPORTS = 1.0
-_SECONDS_BETWEEN_SNAPSHOTS = 2.0
+_SECONDS_TO_FIRST_SNAPSHOT, _SECONDS_BETWEEN_SNAPSHOTS = 1.0, 5.0
 
 
 class Report(NamedTuple):
@@ -40,7 +40,8 @@ class Report(NamedTuple):
 class _Guest:
     executor: DeviceExecutor
     stamp: tuple[int, int] | None
-    reported: float = field(default_factory=time.monotonic)
+    due: float
+    """When the driver is next to get a snapshot."""
     snapshot: Path | None = None
     """Of its latest checkpoint, unless the driver has been told of that."""
 
@@ -78,7 +79,8 @@ class Node:
     def start(self, job: Job) -> None:
         with self._news:
             executor = max(self._threads, key=self._room_on)
-            self._guests[job.folder] = _Guest(executor, snapshots.stamp(job.checkpoint))
+            due = time.monotonic() + _SECONDS_TO_FIRST_SNAPSHOT
+            self._guests[job.folder] = _Guest(executor, snapshots.stamp(job.checkpoint), due)
         strategy = self._strategies[key_of(job.spec)]
         executor.submit(replace(job, strategy=strategy, device=executor.device))
 
@@ -111,18 +113,17 @@ class Node:
     def _room_on(self, executor: DeviceExecutor) -> int:
         return executor.workers - sum(each.executor is executor for each in self._guests.values())
 
-    def _due(self) -> list[Path]:
-        latest = time.monotonic() - _SECONDS_BETWEEN_SNAPSHOTS
-        return [run for run, g in self._guests.items() if g.snapshot and g.reported <= latest]
+    def _due(self) -> list[tuple[float, Path, Path]]:
+        now, guests = time.monotonic(), self._guests.items()
+        return [(g.due, run, g.snapshot) for run, g in guests if g.snapshot and g.due <= now]
 
     def _next_snapshot(self) -> dict[Path, Path]:
         """One at a time, so that a worker that falls idle does not wait for all of them."""
         if not (due := self._due()):
             return {}
-        run = min(due, key=lambda run: self._guests[run].reported)
+        _, run, snapshot = min(due)
         guest = self._guests[run]
-        snapshot, guest.snapshot, guest.reported = guest.snapshot, None, time.monotonic()
-        assert snapshot is not None
+        guest.snapshot, guest.due = None, time.monotonic() + _SECONDS_BETWEEN_SNAPSHOTS
         return {run: snapshot}
 
     def _serve(self, executor: DeviceExecutor) -> None:
