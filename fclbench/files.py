@@ -27,12 +27,27 @@ def require_writable(folder: Path, fix: str) -> None:
 
 
 @contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yield a draft to write, which then replaces `path` whole or not at all."""
+def atomically(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a draft to write, which then replaces `path` whole or not at all.
+
+    A `durable` file also outlasts a power cut, once this returns.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex}.draft")
     try:
         yield draft
+        if durable:
+            _flush(draft)
         draft.replace(path)
+        if durable:
+            _flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

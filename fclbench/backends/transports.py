@@ -7,10 +7,13 @@ from fclbench.backends.machine import usable_cores
 from fclbench.backends.pool import Pool
 from fclbench.engine.host import Host
 from fclbench.federation.transport import Call, Reply
+from fclbench.results.record import Carried
 
 
 class LocalTransport:
     """Answers calls in this process or, when granted more workers, in as many others."""
+
+    carried = Carried()
 
     def __init__(self, host: Host) -> None:
         self._host, self._pool = host, Pool(host.job)
@@ -35,7 +38,7 @@ class LocalTransport:
 class ForgetfulTransport:
     """Serialises everything, and answers each call on a new host, as a remote site would."""
 
-    cpu_seconds = 0.0
+    cpu_seconds, carried = 0.0, Carried()
 
     def __init__(self, host: Host) -> None:
         self._job = host.job

@@ -15,14 +15,15 @@ _WORK_PER_SAVE = 50  # Saving takes about a fiftieth of the time at most.
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, shelf: Shelf) -> None:
+    def __init__(self, folder: Path, shelf: Shelf, has_sites: bool = False) -> None:
+        """Sites keep their own state, and only that of the latest round: so each one is saved."""
         self._folder, self._shelf, self._path = folder, shelf, folder / "journal"
-        self._due = 0.0
+        self._has_sites, self._due = has_sites, 0.0
 
     def restore(self) -> Journal:
         """The saved journal, or an empty one if there is none or any of its state is damaged."""
         journal = self._read()
-        if journal is None or not all(map(self._shelf.holds_intact, journal.digests())):
+        if journal is None or not all(map(self._shelf.holds_intact, self._needed(journal))):
             shutil.rmtree(self._folder, ignore_errors=True)
             return Journal()
         self._shelf.keep_only(journal.digests())
@@ -30,12 +31,12 @@ class Checkpoint:
 
     def save_if_due(self, journal: Journal, server_state: Iterable[Packed]) -> None:
         started = time.perf_counter()
-        if started < self._due:
+        if started < self._due and not self._has_sites:
             return
         for packed in server_state:
             self._shelf.put(packed)
         text = journal.model_dump_json().encode()
-        with atomically(self._path) as draft:
+        with atomically(self._path, durable=self._has_sites) as draft:
             draft.write_bytes(_checksum(text) + b"\n" + text)
         now = time.perf_counter()
         self._due = now + _WORK_PER_SAVE * (now - started)
@@ -49,6 +50,9 @@ class Checkpoint:
         if not heir.exists():
             heir.parent.mkdir(parents=True, exist_ok=True)
             self._folder.rename(heir)
+
+    def _needed(self, journal: Journal) -> Iterable[str]:
+        return journal.server.values() if self._has_sites else journal.digests()
 
     def _read(self) -> Journal | None:
         if not self._path.exists():

@@ -3,15 +3,18 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 
-from fclbench.engine.host import SCORE, Host
+from fclbench.engine.failures import DivergedError, RemoteError
+from fclbench.engine.host import SCORE
 from fclbench.engine.journal import Journal
 from fclbench.engine.runtime import default_modes, seed_globals
+from fclbench.engine.venue import Venue
 from fclbench.errors import StrategyError
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Moment
@@ -19,24 +22,23 @@ from fclbench.federation.scratch import tensors_of
 from fclbench.federation.server import Server
 from fclbench.federation.state import Field, State
 from fclbench.federation.strategy import Strategy
-from fclbench.federation.transport import Call, Reply, Transport
+from fclbench.federation.transport import AbsentError, Call, Reply, Transport
 from fclbench.measure.scores import Scores, scoring_groups
-from fclbench.results.record import Round
+from fclbench.results.record import Absence, Round
 from fclbench.spec.hyper import declared
 from fclbench.spec.seeds import stream_seed
 
-
-class DivergedError(Exception):
-    """Training gave something that is not a number."""
+Outcome = TypeVar("Outcome")
 
 
 class Coordinator:
-    def __init__(self, host: Host, transport: Transport, journal: Journal) -> None:
-        self._host, self._transport, self._journal = host, transport, journal
+    def __init__(self, venue: Venue, transport: Transport, journal: Journal) -> None:
+        self._job, self._census = venue.job, venue.job.census()
+        self._transport, self._journal = transport, journal
         # Its own scratch networks, or a call in this process would overwrite the server's.
-        self._bench = replace(host.bench)
-        self.fields = declared(host.job.strategy, Field)
-        self.state = {name: host.shelf.get(digest) for name, digest in journal.server.items()}
+        self._bench = replace(venue.bench)
+        self.fields = declared(venue.job.strategy, Field)
+        self.state = {name: venue.shelf.get(digest) for name, digest in journal.server.items()}
         if not self.state:
             self._commit(self._first_state())
         self.workers = 1
@@ -46,23 +48,58 @@ class Coordinator:
     def learn(self, entry: Round, hooks: list[str]) -> None:
         """Run a round's hooks on the server, and write what they log into its entry."""
         self._repeats.clear()
+        sizes = self._census.data.client_sizes[entry.task]
         for name in hooks:
             before = self.state["weights"]
-            self._run_hook(entry, name)
+            unprepared = {} if name == "begin_task" else self._journal.unprepared
+            self._among_the_present(entry, sizes, unprepared, partial(self._run_hook, entry, name))
+            if name == "begin_task":
+                self._journal.unprepared = dict(entry.absent)
             after = self.state["weights"]
             if None in entry.losses.values() or not (after is before or _is_finite(after)):
                 raise DivergedError("the loss or the weights are no longer finite")
 
     def score(self, entry: Round) -> Scores:
         """Score every client on all tasks so far. It changes no state and is charged to nobody."""
-        total = self._host.division.test_sizes[: entry.task + 1]
-        sizes, moment = total.sum(0).tolist(), Moment(entry.task, entry.round, SCORE)
-        groups = scoring_groups(self._host.job.strategy, sizes)
+        sizes = self._census.test_sizes[: entry.task + 1].sum(0).tolist()
+        return self._among_the_present(entry, sizes, {}, partial(self._score, entry))
+
+    def _among_the_present(
+        self,
+        entry: Round,
+        sizes: list[int],
+        absent: dict[int, Absence],
+        step: Callable[[list[int], Set[int]], Outcome],
+    ) -> Outcome:
+        """Take a step again without the clients that fail it, as if they had no images.
+
+        Every strategy copes with such a client, and none would with an answer that is missing.
+        """
+        while True:
+            if absent:
+                entry.absent |= absent
+                sizes = [0 if client in absent else size for client, size in enumerate(sizes)]
+                if not any(sizes):
+                    raise _for_lack_of_sites(absent.values())
+            state, repeats = dict(self.state), self._repeats.copy()
+            undo = self._journal.mark()
+            try:
+                return step(sizes, absent.keys())
+            except AbsentError as error:
+                undo()
+                self.state, self._repeats, self._latest = state, repeats, _Answers(iter(()))
+                absent = absent | error.absent
+
+    def _score(self, entry: Round, sizes: list[int], absent: Set[int]) -> Scores:
+        total = self._census.test_sizes[: entry.task + 1].copy()
+        total[:, list(absent)] = 0
+        moment = Moment(entry.task, entry.round, SCORE)
+        groups = scoring_groups(self._job.strategy, sizes, apart=self._job.backend == "flower")
         calls = [
             self._call(group[0], moment, Packed.of(((group,), {})), sum(sizes[k] for k in group))
             for group in groups
         ]
-        scores, predictor = Scores(total, len(self._host.collection.class_names)), set()
+        scores, predictor = Scores(total, len(self._census.data.class_names)), set()
         for group, reply in zip(groups, self._transport.carry(calls, self.workers), strict=True):
             counts = reply.answer.view(torch.device("cpu"))
             if counts is None:
@@ -82,11 +119,10 @@ class Coordinator:
         self.state |= changed
         self._journal.server |= {name: packed.digest for name, packed in changed.items()}
 
-    def _run_hook(self, entry: Round, name: str) -> None:
-        bench, job = self._bench, self._host.job
+    def _run_hook(self, entry: Round, name: str, sizes: list[int], absent: Set[int]) -> None:
+        bench, job = self._bench, self._job
         state = State("server", lambda field: self.state[field.name], bench.device)
         strategy = job.strategy(job.spec.strategy_settings, state)
-        sizes = self._host.division.train_sizes[entry.task].tolist()
 
         def ask(method: Callable[..., Any], clients: list[int], arguments: Any) -> Iterator[Any]:
             self._latest.finish()
@@ -98,12 +134,12 @@ class Coordinator:
             moment = Moment(entry.task, entry.round, called, self._repeats[called], is_over)
             self._repeats[called] += 1
             packed = Packed.of(arguments)
-            calls = [self._call(client, moment, packed, sizes[client]) for client in clients]
+            calls = [self._call(k, moment, packed, sizes[k]) for k in clients if k not in absent]
             self._latest = _Answers(self._answers(entry, calls))
             return self._latest
 
         moment = Moment(entry.task, entry.round, name)
-        server = Server(bench, moment, strategy._global_weights, sizes, ask)
+        server = Server(bench, moment, strategy._global_weights, list(sizes), ask)
         seed_globals(server.seed_for("global"), bench.device)
         started = time.process_time()
         getattr(strategy, name)(server)
@@ -168,6 +204,15 @@ class _Answers(Iterator[Any]):
         except BaseException as failure:
             self._failure = failure
             raise
+
+
+def _for_lack_of_sites(causes: Iterable[Absence]) -> Exception:
+    if (distinct := sorted(set(causes))) == ["not finite"]:
+        return DivergedError("no site's numbers are finite")
+    return RemoteError(
+        f"No site is left to go on with ({', '.join(distinct)}). "
+        "Once they are back, the same command goes on."
+    )
 
 
 def _name_of(method: Callable[..., Any], strategy: Strategy) -> str:

@@ -16,6 +16,10 @@ _MOST_FRAMES = 12
 _NO_GPU_MEMORY = re.compile(r"CUDA (error: )?out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC")
 
 
+class DivergedError(Exception):
+    """Training gave something that is not a number."""
+
+
 class RemoteError(Exception):
     """An error of another process, already described."""
 

@@ -9,44 +9,37 @@ from numpy.typing import NDArray
 
 from fclbench.data.collection import Collection
 from fclbench.data.division import divide
+from fclbench.data.table import Mask
 from fclbench.engine.job import Job
 from fclbench.engine.memory_cap import MemoryCap
 from fclbench.engine.runtime import seed_globals
-from fclbench.engine.shelf import Shelf
+from fclbench.engine.venue import Venue
 from fclbench.errors import StrategyError
 from fclbench.federation.client import Client
 from fclbench.federation.images import Images
 from fclbench.federation.online import at_hand
-from fclbench.federation.optimizers import make_optimizer
 from fclbench.federation.packing import Packed
-from fclbench.federation.party import Workbench
 from fclbench.federation.state import Field, State
 from fclbench.federation.strategy import Strategy
 from fclbench.federation.transport import Call, Reply, Version
 from fclbench.measure.scores import Counts, count_correct
-from fclbench.models.registry import build, weight_type
-from fclbench.spec.seeds import stream_seed
 
 SCORE = "<score>"
 """The one call that is the engine's own, and the only one that sees test images."""
 
 
-class Host:
-    def __init__(self, job: Job) -> None:
-        self.job, spec = job, job.spec
-        self.collection = Collection.open(job.data)
-        self.division = divide(self.collection, spec.settings, spec.seed)
-        self.shelf = Shelf(job.checkpoint / "state")
-
-        device = torch.device(job.device)
-        seed_globals(stream_seed(spec.seed, "first weights"), torch.device("cpu"))
-        network = build(spec.settings, len(self.collection.class_names))
-        network.to(device, weight_type(spec.settings))
-        task_classes = torch.from_numpy(self.division.classes)
-        self.bench = Workbench(spec.settings, spec.seed, device, task_classes, network)
-        # The first optimiser imports much of torch, which is no part of any strategy's cost.
-        make_optimizer(network.parameters(), spec.settings)
-        self._cap = MemoryCap(self.collection.pixels.shape[1:], network, spec.settings.memory)
+class Host(Venue):
+    def __init__(
+        self, job: Job, own: Collection | None = None, task_classes: Mask | None = None
+    ) -> None:
+        """A site brings its `own` images, and is told which classes occur among all sites."""
+        settings = job.spec.settings
+        self.collection = Collection.open(job.data) if own is None else own
+        self.division = divide(self.collection, settings, job.spec.seed)
+        occurring = self.division.classes if task_classes is None else task_classes
+        super().__init__(job, occurring, is_site=own is not None)
+        image_shape = self.collection.pixels.shape[1:]
+        self._cap = MemoryCap(image_shape, self.bench.pristine, settings.memory)
 
     def answer(self, call: Call) -> Reply:
         scoring = call.moment.hook == SCORE

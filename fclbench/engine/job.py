@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fclbench.data.collection import Collection
+from fclbench.data.division import divide
+from fclbench.engine.census import Census
 from fclbench.engine.trial import Pause
 from fclbench.federation.strategy import Strategy
 from fclbench.results.record import Backend
@@ -21,6 +24,14 @@ class Job:
     keeps_model: bool = False
     pause: Pause | None = None
     backend: Backend = "local"
+    sites: Census | None = None
+    """Where the clients are sites that hold their own images and state. `data` is then not read."""
+
+    def census(self) -> Census:
+        if self.sites is not None:
+            return self.sites
+        collection = Collection.open(self.data)
+        return Census.of(collection, divide(collection, self.spec.settings, self.spec.seed))
 
     @property
     def last_round(self) -> int:

@@ -4,21 +4,24 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from operator import add
 from typing import Protocol
 
 from fclbench.engine.checkpoint import Checkpoint
-from fclbench.engine.coordinator import Coordinator, DivergedError
+from fclbench.engine.coordinator import Coordinator
+from fclbench.engine.failures import DivergedError
 from fclbench.engine.host import Host
 from fclbench.engine.job import Job
 from fclbench.engine.journal import Journal
 from fclbench.engine.recording import make_record
 from fclbench.engine.runtime import training_runtime
 from fclbench.engine.trained import keep_trained_model
+from fclbench.engine.venue import Venue
 from fclbench.federation.transport import Transport
 from fclbench.measure.energy import Charge
 from fclbench.measure.meter import Hardware
 from fclbench.results.metrics import disparity
-from fclbench.results.record import Record, Round
+from fclbench.results.record import Carried, Record, Round
 
 
 @dataclass(frozen=True)
@@ -42,36 +45,49 @@ def train(job: Job, connect: Callable[[Host], Transport], supervisor: Supervisor
     """Take a run from its last checkpoint to its end."""
     with training_runtime(job.spec.settings.threads, job.device):
         host = Host(job)
-        checkpoint = Checkpoint(job.checkpoint, host.shelf)
-        journal = checkpoint.restore()
-        if journal.hardware not in (None, supervisor.hardware):
-            journal.charge += Charge(disturbed=True)  # Costs from two machines compare with none.
-        journal.hardware = supervisor.hardware
         with closing(connect(host)) as transport:
-            loop = _Loop(host, transport, journal, supervisor)
-            try:
-                while len(journal.rounds) < job.last_round:
-                    loop.play_round()
-                    checkpoint.save_if_due(journal, loop.coordinator.state.values())
-            except DivergedError as cause:
-                at = journal.rounds[-1]
-                error = f"In task {at.task}, round {at.round}, {cause}. Try a lower lr or strength."
-                return make_record(job, journal, supervisor.hardware, "diverged", error)
-        if job.pause:
-            checkpoint.hand_over(journal, loop.coordinator.state.values(), job.pause.checkpoint)
-        if job.keeps_model:
-            keep_trained_model(host, journal, loop.coordinator.state)
-    return make_record(job, journal, supervisor.hardware, "complete")
+            return _play(host, transport, supervisor)
+
+
+def serve(job: Job, transport: Transport, supervisor: Supervisor) -> Record:
+    """As `train`, with the server's side alone. It reads no image."""
+    with training_runtime(job.spec.settings.threads, job.device), closing(transport):
+        return _play(Venue(job, job.census().classes), transport, supervisor)
+
+
+def _play(venue: Venue, transport: Transport, supervisor: Supervisor) -> Record:
+    job = venue.job
+    checkpoint = Checkpoint(job.checkpoint, venue.shelf, has_sites=job.sites is not None)
+    journal = checkpoint.restore()
+    if journal.hardware not in (None, supervisor.hardware):
+        journal.charge += Charge(disturbed=True)  # Costs from two machines compare with none.
+    journal.hardware = supervisor.hardware
+    loop = _Loop(venue, transport, journal, supervisor)
+    try:
+        while len(journal.rounds) < job.last_round:
+            loop.play_round()
+            checkpoint.save_if_due(journal, loop.coordinator.state.values())
+    except DivergedError as cause:
+        at = journal.rounds[-1]
+        error = f"In task {at.task}, round {at.round}, {cause}. Try a lower lr or strength."
+        return make_record(job, journal, supervisor.hardware, "diverged", error)
+    if job.pause:
+        checkpoint.hand_over(journal, loop.coordinator.state.values(), job.pause.checkpoint)
+    record = make_record(job, journal, supervisor.hardware, "complete")
+    if job.keeps_model and not (job.sites and record.personal):  # Those stay on their sites.
+        used, state = journal.predictor, loop.coordinator.state
+        keep_trained_model(venue, record.data, used, state, journal.clients)
+    return record
 
 
 class _Loop:
     def __init__(
-        self, host: Host, transport: Transport, journal: Journal, supervisor: Supervisor
+        self, venue: Venue, transport: Transport, journal: Journal, supervisor: Supervisor
     ) -> None:
-        self.coordinator = Coordinator(host, transport, journal)
-        self._settings = host.job.spec.settings
+        self.coordinator = Coordinator(venue, transport, journal)
+        self._settings = venue.job.spec.settings
         self._transport, self._journal, self._supervisor = transport, journal, supervisor
-        self._clocks = self._read_clocks()
+        self._clocks, self._carried_before = self._read_clocks(), journal.carried
 
     def play_round(self) -> None:
         rounds, every = self._settings.rounds, self._settings.eval_every
@@ -93,6 +109,8 @@ class _Loop:
             self.coordinator.learn(entry, hooks)
         finally:
             self._check_in(is_learning=False)
+            carried = map(add, self._carried_before, self._transport.carried)
+            self._journal.carried = Carried(*carried)
 
     def _score(self, entry: Round, ends_task: bool) -> None:
         scores = self.coordinator.score(entry)
@@ -100,6 +118,7 @@ class _Loop:
         entry.disparity = disparity(scores.by_client)
         if ends_task:
             self._journal.accuracy_matrix.append(scores.by_task)
+            self._journal.test_sizes = scores.task_sizes
             self._journal.client_accuracy = scores.by_client
             self._journal.class_accuracy = scores.by_class
 

@@ -1,7 +1,6 @@
 """From a run's journal to its record."""
 
 import platform
-from collections import Counter
 from collections.abc import Container
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -9,18 +8,14 @@ from importlib.metadata import version
 
 import torch
 
-from fclbench.data.collection import Collection
-from fclbench.data.division import Division, divide
 from fclbench.engine.job import Job
 from fclbench.engine.journal import Journal
 from fclbench.federation.state import Field
 from fclbench.measure import energy
 from fclbench.measure.meter import Hardware
 from fclbench.results.metrics import accuracy_metrics, balanced_accuracy
-from fclbench.results.record import Data, Environment, Metrics, Record, Status, Tuning
+from fclbench.results.record import Environment, Metrics, Record, Status, Tuning
 from fclbench.spec.hyper import declared
-
-_MOST_CLIENTS_BY_CLASS = 100
 
 
 def make_record(
@@ -30,6 +25,8 @@ def make_record(
     kwh, record.energy = energy.total(hardware, journal.charge, journal.learning_cpu_seconds)
     record.rounds, record.accuracy_matrix = journal.rounds, journal.accuracy_matrix
     record.keeps_images = bool(record.keeps_images or journal.traffic.stored_images)
+    record.absences = sum(len(entry.absent) for entry in journal.rounds)
+    record.carried = journal.carried if any(journal.carried) else None
     metrics = {
         "kwh": kwh,
         "co2_kg": kwh * hardware.co2_kg_per_kwh,
@@ -38,6 +35,7 @@ def make_record(
     }
     if status == "complete":
         fields = declared(job.strategy, Field)
+        record.test_sizes[: len(journal.test_sizes)] = journal.test_sizes
         record.client_accuracy = journal.client_accuracy
         record.class_accuracy = journal.class_accuracy
         record.personal = any(fields[name].home == "local" for name in journal.predictor)
@@ -53,8 +51,7 @@ def make_record(
 
 def bare_record(job: Job, status: Status, error: str | None) -> Record:
     """All that is known of a run before it starts, which is all that a failed one leaves."""
-    spec, collection = job.spec, Collection.open(job.data)
-    division = divide(collection, spec.settings, spec.seed)
+    spec, census = job.spec, job.census()
     return Record(
         status=status,
         error=error,
@@ -69,19 +66,9 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
         settings=spec.all_settings,
         overrides=list(spec.overrides),
         tuning=Tuning(trials=spec.tuning_trials, keys=list(spec.tuned)) if spec.tuned else None,
-        data=Data(
-            name=collection.name,
-            fingerprint=collection.fingerprint,
-            images=len(collection),
-            task_names=division.task_names,
-            has_task_column=collection.task_names is not None,
-            class_names=collection.class_names,
-            client_names=division.client_names,
-            train_sizes=division.train_sizes.sum(1).tolist(),
-            client_sizes=division.train_sizes.tolist(),
-        ),
-        test_sizes=division.test_sizes.sum(1).tolist(),
-        partition=_partition(collection, division),
+        data=census.data,
+        test_sizes=census.test_sizes.sum(1).tolist(),
+        partition=census.partition,
         environment=Environment(
             fclbench=version("fclbench"),
             strategy=spec.strategy_digest,
@@ -92,17 +79,6 @@ def bare_record(job: Job, status: Status, error: str | None) -> Record:
             backend=job.backend,
         ),
     )
-
-
-def _partition(collection: Collection, division: Division) -> list[list[dict[int, int]]]:
-    tasks, clients = division.train_sizes.shape
-    return [
-        [
-            Counter(sorted(collection.labels[division.train(task, k)].tolist()))
-            for k in range(clients)
-        ]
-        for task in range(tasks if clients <= _MOST_CLIENTS_BY_CLASS else 0)
-    ]
 
 
 def _digest(journal: Journal, fields: Container[str]) -> str:

@@ -10,13 +10,13 @@ from fclbench.files import atomically
 
 
 class Shelf:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, durable: bool = False) -> None:
+        self._folder, self._durable = folder, durable
 
     def put(self, packed: Packed) -> None:
         path = self._folder / packed.digest
         if not path.exists():
-            with atomically(path) as draft:
+            with atomically(path, self._durable) as draft:
                 draft.write_bytes(packed.to_bytes())
 
     def get(self, digest: str) -> Packed:

@@ -1,6 +1,7 @@
 """The trained model that a run keeps: all that its strategy needs to predict, and nothing else."""
 
 import shutil
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
@@ -10,12 +11,13 @@ from pydantic import BaseModel
 from safetensors.torch import save
 
 from fclbench.data.augment import IMAGENET_MEAN, IMAGENET_STD
-from fclbench.engine.host import Host
-from fclbench.engine.journal import Journal
 from fclbench.engine.shelf import Shelf
+from fclbench.engine.venue import Venue
 from fclbench.federation.packing import Packed
 from fclbench.federation.strategy import Strategy
+from fclbench.federation.transport import Version
 from fclbench.files import atomically
+from fclbench.results.record import Data
 from fclbench.spec.settings import Settings
 from fclbench.spec.values import Plain
 
@@ -55,8 +57,15 @@ def has_trained_model(run: Path) -> bool:
     return (run / FOLDER / CARD).is_file()
 
 
-def keep_trained_model(host: Host, journal: Journal, server_state: dict[str, Packed]) -> None:
-    spec, folder, used = host.job.spec, host.job.folder / FOLDER, set(journal.predictor)
+def keep_trained_model(
+    venue: Venue,
+    data: Data,
+    predictor: Iterable[str],
+    server_state: Mapping[str, Packed],
+    clients: Mapping[int, dict[str, Version]],
+) -> None:
+    """`predictor` names the state that scoring used."""
+    spec, folder, used = venue.job.spec, venue.job.folder / FOLDER, set(predictor)
     shutil.rmtree(folder, ignore_errors=True)
     weights = server_state["weights"].view(torch.device("cpu"))
     content = save({name: tensor.contiguous() for name, tensor in weights.items()})
@@ -67,26 +76,26 @@ def keep_trained_model(host: Host, journal: Journal, server_state: dict[str, Pac
     shared = {name: server_state[name] for name in used.intersection(server_state) - {"weights"}}
     local = {
         client: {name: own[name].digest for name in used.intersection(own)}
-        for client, own in journal.clients.items()
+        for client, own in clients.items()
         if used.intersection(own)
     }
     for packed in shared.values():
         shelf.put(packed)
     for digest in {digest for own in local.values() for digest in own.values()}:
-        shelf.put(host.shelf.get(digest))
+        shelf.put(venue.shelf.get(digest))
 
-    settings, division = spec.settings, host.division
+    settings = spec.settings
     card = Card(
-        class_names=host.collection.class_names,
-        task_names=division.task_names,
-        task_classes=[occurs.nonzero()[0].tolist() for occurs in division.classes],
-        client_names=division.client_names or list(map(str, range(settings.clients))),
+        class_names=data.class_names,
+        task_names=data.task_names,
+        task_classes=[occurs.nonzero()[:, 0].tolist() for occurs in venue.bench.task_classes],
+        client_names=data.client_names or list(map(str, range(settings.clients))),
         preprocessing=None if settings.inputs else Preprocessing(size=settings.image_size),
         settings=settings,
         seed=spec.seed,
         strategy=spec.strategy,
         strategy_settings=spec.strategy_settings,
-        has_own_predict=host.job.strategy.predict is not Strategy.predict,
+        has_own_predict=venue.job.strategy.predict is not Strategy.predict,
         weights_sha256=sha256(content).hexdigest(),
         shared={name: packed.digest for name, packed in shared.items()},
         local=local,

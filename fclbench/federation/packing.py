@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from hashlib import sha256
+from math import prod
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -84,10 +85,7 @@ class Packed:
         skeleton, layouts = json.loads(flat["header"].numpy().tobytes())
         # Kernels choose their order of summation by stride and alignment. Restoring the first and
         # cloning for the second makes a tensor that has travelled give the same sums.
-        tensors = [
-            flat[str(number)].as_strided(shape, stride).clone()
-            for number, (_, shape, stride) in enumerate(layouts)
-        ]
+        tensors = [_laid_out(flat[str(n)], *layout).clone() for n, layout in enumerate(layouts)]
         return cls(skeleton, tensors)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,6 +95,13 @@ class Packed:
     def _header(self) -> bytes:
         layouts = [(str(tensor.dtype), tensor.shape, tensor.stride()) for tensor in self.tensors]
         return json.dumps([self.skeleton, layouts]).encode()
+
+
+def _laid_out(flat: Tensor, dtype: str, shape: list[int], stride: list[int]) -> Tensor:
+    # With a stride of 0, a few bytes could otherwise pass for a tensor of any size.
+    if (str(flat.dtype), flat.numel()) != (dtype, prod(shape)):
+        raise ValueError("a tensor is not of the shape and type that its header states")
+    return flat.as_strided(shape, stride)
 
 
 def _from_bits(skeleton: Any, layouts: list[Any], arrays: list[NDArray[np.uint8]]) -> Packed:

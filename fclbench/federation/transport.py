@@ -1,11 +1,12 @@
 """A call is a transaction: (local, shared, arguments) → (new local, answer, log, cost)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from fclbench.federation.packing import Packed
 from fclbench.federation.party import Moment
+from fclbench.results.record import Absence, Carried
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Call:
     arguments: Packed
     local: dict[str, Version]
     """The state to start from. Naming it makes a repeated call harmless."""
-    shared: dict[str, Packed]
+    shared: Mapping[str, Packed]
     effort: int
     """The images involved, so that a transport can start the longest call first."""
 
@@ -41,12 +42,26 @@ class Reply:
     train_images: int
 
 
+class AbsentError(BaseException):
+    """Some clients gave no usable reply. It is no Exception, so that no strategy catches it."""
+
+    def __init__(self, absent: Mapping[int, Absence]) -> None:
+        self.absent = dict(absent)
+
+
 class Transport(Protocol):
     @property
     def cpu_seconds(self) -> float:
         """Processor time spent so far in other processes."""
 
+    @property
+    def carried(self) -> Carried:
+        """What Flower has carried so far."""
+
     def carry(self, calls: Sequence[Call], workers: int) -> Iterator[Reply]:
-        """Yield the replies in the order of the calls, running at most `workers` at once."""
+        """Yield the replies in the order of the calls, running at most `workers` at once.
+
+        Only a transport to real sites raises `AbsentError`.
+        """
 
     def close(self) -> None: ...

@@ -88,9 +88,14 @@ class EnergySplit:
                 account.charge += Charge(share, shared=len(self._accounts) > 1)
 
 
+def modelled(hardware: Hardware, cpu_seconds: float) -> Charge:
+    """The energy of a processor that has no meter."""
+    return Charge(cpu_seconds * (hardware.joules_per_cpu_second or 0.0))
+
+
 def total(hardware: Hardware, charge: Charge, cpu_seconds: float) -> tuple[float, Energy]:
     """A run's kWh, and how they were found, from its metered charge and its learning time."""
-    joules = charge.joules + cpu_seconds * (hardware.joules_per_cpu_second or 0.0)
+    joules = (charge + modelled(hardware, cpu_seconds)).joules
     metered: EnergySource = "shared" if charge.shared else "measured"
     return joules / JOULES_PER_KWH, Energy(
         source=metered if hardware.is_metered else "modelled",

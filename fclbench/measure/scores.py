@@ -25,9 +25,11 @@ class Counts(Struct):
     class_sizes: Tensor
 
 
-def scoring_groups(strategy: type[Strategy], sizes: Sequence[int]) -> list[list[int]]:
+def scoring_groups(
+    strategy: type[Strategy], sizes: Sequence[int], apart: bool = False
+) -> list[list[int]]:
     """The clients with test images. Small ones share batches, if all predict with one model."""
-    enough = _IMAGES_PER_GROUP if strategy.predict is Strategy.predict else 1
+    enough = _IMAGES_PER_GROUP if strategy.predict is Strategy.predict and not apart else 1
     groups: list[list[int]] = []
     filled = enough
     for client, size in enumerate(sizes):
@@ -92,6 +94,10 @@ class Scores:
         self._correct[:, group] = counts.by_task_and_client.numpy()
         self._class_correct += counts.by_class.numpy()
         self._class_sizes += counts.class_sizes.numpy()
+
+    @property
+    def task_sizes(self) -> list[int]:
+        return [int(size) for size in self._sizes.sum(1)]
 
     @property
     def overall(self) -> float:

@@ -76,6 +76,8 @@ def row_notes(rows: list[Row], metrics: Sequence[str]) -> Iterator[str]:
     yield from _tuning(rows)
     if any(row.personal for row in rows):
         yield f"Rows marked {PERSONAL_MARK} were scored with each client's personal model."
+    if patchy := [row for row in rows if any(run.absences for run in row.runs)]:
+        yield f"Some rounds or scores of {_named(patchy)} went on without a site: see `absent`."
     if any(len(row.complete) < len(row.runs) for row in rows):
         yield (
             "A row with a diverged or failed seed is unranked, "

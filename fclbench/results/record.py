@@ -1,13 +1,14 @@
 """The record: all that one run leaves, and all that tables and figures are made from."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from fclbench.spec.values import Plain
 
 Status = Literal["complete", "diverged", "failed"]
+Absence = Literal["gone", "late", "failed", "malformed", "not finite"]
 Backend = Literal["local", "ray", "flower"]
 EnergySource = Literal["measured", "shared", "modelled"]
 
@@ -78,6 +79,15 @@ class Round(Part):
     accuracies: list[float | None] | None = None
     """Where scored: per task so far."""
     disparity: float | None = None
+    absent: dict[int, Absence] = {}
+    """The sites that the round, or a part of it, went on without."""
+
+
+class Carried(NamedTuple):
+    """Flower's own count of the bytes in its messages, up to the last scoring."""
+
+    up: int = 0
+    down: int = 0
 
 
 class Tuning(Part):
@@ -129,7 +139,10 @@ class Summary(Part):
     class_accuracy: list[float | None] = []
     personal: bool = False
     """Whether clients were scored with models of their own."""
+    absences: int = 0
+    """How often a round went on without a site."""
     metrics: Metrics = Metrics()
+    carried: Carried | None = None
     energy: Energy | None = None
     model_sha256: str | None = None
     state_sha256: str | None = None

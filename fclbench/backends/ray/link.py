@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
-from fclbench.backends.attempt import _locked, _write, finished_record
+from fclbench.backends.attempt import finished_record, locked, write_outcome
 from fclbench.backends.backlog import Backlog, Outcome, Run
 from fclbench.backends.ray import cluster, snapshots, transfer
 from fclbench.backends.ray.failures import NodeLostError, NodeReleasedError
@@ -142,7 +142,7 @@ class Link:
     def _begin(self, run: Run, data: Parcel) -> None:
         job, folder = run.job, self._workspace / uuid4().hex
         with ExitStack() as lock:
-            lock.enter_context(_locked(job, wait=False))
+            lock.enter_context(locked(job, wait=False))
             if record := finished_record(job.folder, job.keeps_model):
                 self._events.put(Ended(run, record))
                 return
@@ -194,7 +194,7 @@ class Link:
             with self._fetched(model, self._run(transfer.manifest, model), job) as arrived:
                 shutil.rmtree(job.folder / MODEL, ignore_errors=True)
                 arrived.rename(job.folder / MODEL)
-        _write(job, record)
+        write_outcome(job, record)
         for leftover in (job.checkpoint, job.folder / _ARRIVING):
             shutil.rmtree(leftover, ignore_errors=True)
         return record
