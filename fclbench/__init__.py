@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from fclbench.spec.scenario import scenario as scenario
     from fclbench.spec.settings import Settings as Settings
     from fclbench.studies.conformance.check import check as check
+    from fclbench.studies.deployment.apps import flower_apps as flower_apps
+    from fclbench.studies.deployment.write import deploy as deploy
     from fclbench.studies.export import export as export
     from fclbench.studies.predict import predict as predict
     from fclbench.studies.reproduction.reproduce import reproduce as reproduce
@@ -60,6 +62,8 @@ else:
         "spec.scenario": ["scenario"],
         "spec.settings": ["Settings"],
         "studies.conformance.check": ["check"],
+        "studies.deployment.apps": ["flower_apps"],
+        "studies.deployment.write": ["deploy"],
         "studies.export": ["export"],
         "studies.predict": ["predict"],
         "studies.reproduction.reproduce": ["reproduce"],

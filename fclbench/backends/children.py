@@ -54,8 +54,8 @@ class Parent:
 class Child:
     """Runs `serve(parent)` in another process."""
 
-    def __init__(self, serve: Callable[[Parent], None], threads: int) -> None:
-        if _can_fork(threads):
+    def __init__(self, serve: Callable[[Parent], None], threads: int, fresh: bool = False) -> None:
+        if not fresh and _can_fork(threads):
             context: Any = multiprocessing.get_context("fork")
         else:
             context, serve = _fresh_context(), partial(_serve_pickled, cloudpickle.dumps(serve))
@@ -66,6 +66,7 @@ class Child:
         _flush_output()  # Or what is still buffered would be printed by both processes.
         with theirs, _interrupts_blocked():
             self._process.start()
+        self.pid: int = self._process.pid
 
     def send(self, message: object) -> None:
         try:

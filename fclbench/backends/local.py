@@ -7,7 +7,7 @@ from functools import partial
 from math import ceil
 from multiprocessing.connection import Connection, wait
 
-from fclbench.backends.attempt import attempt, give_up
+from fclbench.backends.attempt import Trainer, attempt, give_up, train_here
 from fclbench.backends.backlog import Backlog, Outcome, Run
 from fclbench.backends.children import Child, ChildDiedError, Parent
 from fclbench.engine.failures import GpuMemoryError, is_out_of_gpu_memory, portable
@@ -41,18 +41,22 @@ class _Link:
 
 class LocalExecutor:
     def __init__(
-        self, workers: int, hardware: Hardware, meter: Meter | None, on_progress: OnProgress
+        self,
+        workers: int,
+        hardware: Hardware,
+        meter: Meter | None,
+        on_progress: OnProgress,
+        trainer: Trainer = train_here,
     ) -> None:
         self._workers, self._hardware, self._on_progress = workers, hardware, on_progress
-        self._splits = [EnergySplit(meter)]
+        self._trainer, self._splits = trainer, [EnergySplit(meter)]
         self._waiting = Backlog()
         self._running: dict[Run, Child] = {}
 
     def execute(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Record]]:
         """Yield each run's record as it finishes."""
         self._waiting.extend(map(Run, jobs))
-        stays_here = self._workers == 1 and all(job.backend == "local" for job in jobs)
-        return self._settled(self._in_this_process() if stays_here else self._in_children())
+        return self._settled(self._in_this_process() if self._workers == 1 else self._in_children())
 
     def _settled(self, outcomes: Iterable[tuple[Run, Outcome]]) -> Iterator[tuple[Job, Record]]:
         try:
@@ -88,7 +92,7 @@ class LocalExecutor:
         while self._waiting:
             run = self._waiting.popleft()
             link = _Link(self._hardware, partial(self._check_in, run))
-            yield run, _outcome(run, link)
+            yield run, _outcome(run, link, self._trainer)
 
     def _in_children(self) -> Iterator[tuple[Run, Outcome]]:
         while self._waiting or self._running:
@@ -113,7 +117,7 @@ class LocalExecutor:
         # What it takes to set a run up must not be charged to those that are learning.
         self._switch(run, workers=0 if run.waits_for_lock else 1, is_learning=False)
         run.workers_at_start = self._workers
-        serve = partial(_serve, run, self._hardware)
+        serve = partial(_serve, run, self._hardware, self._trainer)
         self._running[run] = Child(serve, run.job.spec.settings.threads)
 
     def _listen(self, run: Run) -> Outcome | None:
@@ -143,9 +147,9 @@ class LocalExecutor:
         return sum((split.switch(run, workers, is_learning) for split in self._splits), Charge())
 
 
-def _outcome(run: Run, supervisor: Supervisor) -> Outcome:
+def _outcome(run: Run, supervisor: Supervisor, trainer: Trainer) -> Outcome:
     try:
-        return attempt(run.job, supervisor, run.waits_for_lock)
+        return attempt(run.job, supervisor, run.waits_for_lock, trainer)
     except (ChildDiedError, OSError) as error:
         return error
     except Exception as error:
@@ -154,10 +158,10 @@ def _outcome(run: Run, supervisor: Supervisor) -> Outcome:
         raise
 
 
-def _serve(run: Run, hardware: Hardware, parent: Parent) -> None:
+def _serve(run: Run, hardware: Hardware, trainer: Trainer, parent: Parent) -> None:
     def ask(rounds_done: int, is_learning: bool) -> Grant:
         parent.send((rounds_done, is_learning))
         grant: Grant = parent.receive()
         return grant
 
-    parent.send(_outcome(run, _Link(hardware, ask)))
+    parent.send(_outcome(run, _Link(hardware, ask), trainer))

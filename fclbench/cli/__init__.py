@@ -7,6 +7,7 @@ import typer
 
 from fclbench.cli.check import check
 from fclbench.cli.compare import compare
+from fclbench.cli.deploy import deploy
 from fclbench.cli.export import export
 from fclbench.cli.leaderboard import leaderboard
 from fclbench.cli.listing import list_all
@@ -39,6 +40,7 @@ app.command()(report)
 app.command()(compare)
 app.command()(predict)
 app.command()(export)
+app.command()(deploy)
 app.command()(new)
 app.command()(check)
 

@@ -98,7 +98,8 @@ def time_in_all(seconds: float, workers: int, site: Site) -> str:
     if site.cluster:
         pace = "at the pace of this machine's processor"
         return f"about {_duration(seconds / workers)} {pace}, with {where} in the cluster"
-    return f"about {_duration(seconds / min(workers, usable_cores()))}, with {where}"
+    besides = " plus Flower's messages" * (site.backend == "flower")
+    return f"about {_duration(seconds / min(workers, usable_cores()))}{besides}, with {where}"
 
 
 def _what_decides_a_step(settings: Settings) -> tuple[object, ...]:

@@ -127,6 +127,10 @@ def _run_all(
         if site.cluster:
             demand = Demand(site.device, threads, site.workers, need)
             finishing = site.cluster.execute(pending, demand, progress.advance)
+        elif site.backend == "flower":
+            from fclbench.backends.flower.simulation import FlowerExecutor
+
+            finishing = FlowerExecutor(workers, progress.advance).execute(pending)
         else:
             executor = LocalExecutor(workers, *detect(site.device), progress.advance)
             finishing = executor.execute(pending)

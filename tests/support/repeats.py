@@ -74,7 +74,9 @@ def train_alone(job, workers=1, transport=LocalTransport):
 def outcome(record):
     """All that a run found, without what it cost in time and energy."""
     costs = {"seconds", "cpu_seconds", "kwh", "co2_kg"}
-    left_out = dict.fromkeys(["finished", "energy", "environment"], True) | {"metrics": costs}
+    left_out = dict.fromkeys(["finished", "energy", "environment", "carried"], True) | {
+        "metrics": costs
+    }
     assert record.status == "complete", record.error
     return record.model_dump(exclude=left_out)
 

@@ -1,0 +1,1 @@
+"""A federation of real sites, as a Flower app: writing it, and its two sides."""
