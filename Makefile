@@ -13,7 +13,7 @@ test: .venv/.test
 	$(BIN)/pytest -n auto
 
 test-distributed: .venv/.test
-	$(BIN)/pytest -n auto --dist loadfile tests/distributed
+	$(BIN)/pytest -n 3 --dist loadfile tests/distributed
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
