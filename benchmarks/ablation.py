@@ -25,7 +25,7 @@ from strategies.strata import Strata
 
 PAINTINGS, CIFAR = "wikiart-eras", "split-cifar100"
 SCENARIOS: dict[str, dict[str, Plain]] = {PAINTINGS: {}, CIFAR: {"setting": "class"}}
-HEADERS = ["variant", "accuracy", "forgetting", "CPU-s of learning", "MB up"]
+HEADERS = ["variant", "accuracy", "forgetting", "CPU-s to learn", "CPU-s to score", "MB up"]
 
 
 class MeansOnly(Strata):
@@ -85,7 +85,8 @@ def figures(record: Record) -> list[float]:
     if record.status != "complete" or record.energy is None:
         raise SystemExit(f"A run did not complete: {record.error}")
     scores = [percent(metric)(record) for metric in ("accuracy", "forgetting")]
-    return [*scores, record.energy.learning_cpu_seconds, (record.metrics.bytes_up or 0) / 1e6]
+    metrics, learning = record.metrics, record.energy.learning_cpu_seconds
+    return [*scores, learning, (metrics.cpu_seconds or 0) - learning, (metrics.bytes_up or 0) / 1e6]
 
 
 def rows(scenario: str, options: argparse.Namespace) -> Iterator[list[object]]:
@@ -104,7 +105,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11], help="tuning seeds")
     options = parser.parse_args()
     for scenario in options.scenarios:
-        formats = ["", ".1f", ".1f", ".0f", ".0f"]
+        formats = ["", ".1f", ".1f", ".0f", ".0f", ".0f"]
         table = tabulate(list(rows(scenario, options)), HEADERS, "github", floatfmt=formats)
         print(scenario, table, sep="\n\n", end="\n\n")
 

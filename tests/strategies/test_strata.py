@@ -208,3 +208,14 @@ def test_a_pretrained_model_costs_one_call_a_task_and_one_download():
     assert metrics.bytes_up == 3 * 3 * 4 * 128 * 129 // 2 + groups * (4 * (128 + 1) + 8 + 8)
     assert (metrics.bytes_down, metrics.stored_bytes) == (3 * MLP_BYTES // 2, 0)
     assert metrics.train_images == 0
+
+
+@pytest.mark.filterwarnings("error:No complete tensor")
+def test_predict_and_export_reproduce_the_record_in_bfloat16(table, tmp_path):
+    scenario = fclbench.scenario("table", table, task="era", split="part", precision="bfloat16")
+    (record,) = fclbench.run(scenario, "strata", settings={"rounds": 1}, out=tmp_path, workers=1)
+    x = torch.from_numpy(table["image"][240:])
+    predicted = fclbench.predict(tmp_path, x).label.astype(int)
+    assert (predicted == table["label"][240:]).mean() == pytest.approx(record.metrics.accuracy)
+    program = torch.export.load(fclbench.export(tmp_path)).module()
+    assert program(x).argmax(1).tolist() == predicted.tolist()
