@@ -170,7 +170,7 @@ def test_tuning_chooses_as_it_does_here(driver, nodes, tmp_path):
 
 
 def test_a_gpu_that_only_ray_believes_in_is_refused_by_its_node(driver, nodes):
-    done = driver(f"run {GRID} --strategy fedavg --out gpu", CUDA_VISIBLE_DEVICES="")
+    done = driver(f"run {GRID} --strategy fedavg --out gpu")
     if done.code == 0:
         pytest.skip("this machine has a GPU, and the run took it")
     assert "with 1 worker on cuda in the cluster" in done.err
