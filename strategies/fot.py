@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from hashlib import sha256
 
 import torch
 
@@ -64,10 +65,12 @@ class FederatedOrthogonalTraining(Strategy):
 
     def sketch(self, client: Client, bases: Weights) -> tuple[Weights, Weights]:
         sketches, ratios = {}, {}
+        # With a G that the server could draw too, it would solve a sketch for the inputs.
+        secret = sha256(client.data.pixels.cpu().numpy().tobytes()).hexdigest()
         for name, x in layer_inputs(client, lambda *shape: 4 * self.columns(*shape)).items():
             if name not in self.free(client):
                 (groups, n, a), residual = x.shape, outside(x, bases.get(name))
-                gaussian = torch.randn(self.columns(groups, a), n, generator=client.rng("sketch"))
+                gaussian = torch.randn(self.columns(groups, a), n, generator=client.rng(secret))
                 sketches[name] = gaussian.to(x) @ residual
                 ratios[name] = (residual.norm(dim=(1, 2)) / x.norm(dim=(1, 2))).nan_to_num()
         return sketches, ratios

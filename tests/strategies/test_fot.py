@@ -7,6 +7,7 @@ from fclbench import Network
 from fclbench.strategies.fot import FederatedOrthogonalTraining
 from fclbench.toolbox.subspaces import extended, outside
 from support.clients import make_bench, make_client
+from support.runs import play
 from support.trials import BATCH_NORM, MLP_BYTES, assert_same, identical, run
 
 OWN = {"threshold": 0.9, "increment": 0.02, "width": 24}
@@ -94,3 +95,17 @@ def test_a_depthwise_layer_answers_as_before_once_all_its_inputs_are_protected()
     assert change[2:4].norm() > 1
     x = next(client.scan(client.data)).x
     assert torch.nn.functional.conv2d(x, change, groups=3).abs().max() < 1e-9
+
+
+def test_the_server_cannot_draw_the_gaussians_of_a_sketch(monkeypatch):
+    """They depend on the client's pixels, and not on the seed alone."""
+    states, randn = [], torch.randn
+
+    def noting(*shape, generator):
+        states.append(generator.initial_seed())
+        return randn(*shape, generator=generator)
+
+    monkeypatch.setattr(torch, "randn", noting)
+    for size in (20, 21):
+        play("fot", tasks=2, rounds=1, clients=1, max_train=size)
+    assert len(set(states)) == 2
