@@ -52,7 +52,7 @@ class Checkpoint:
             self._folder.rename(heir)
 
     def _needed(self, journal: Journal) -> Iterable[str]:
-        return journal.server.values() if self._has_sites else journal.digests()
+        return journal.servers_digests() if self._has_sites else journal.digests()
 
     def _read(self) -> Journal | None:
         if not self._path.exists():

@@ -3,16 +3,16 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import torch
 
-from fclbench.engine.failures import DivergedError, RemoteError
+from fclbench.engine.attendance import Attendance
+from fclbench.engine.failures import DivergedError
 from fclbench.engine.host import SCORE
-from fclbench.engine.journal import Journal
+from fclbench.engine.journal import Journal, MissedCall
 from fclbench.engine.runtime import default_modes, seed_globals
 from fclbench.engine.venue import Venue
 from fclbench.errors import StrategyError
@@ -30,11 +30,13 @@ from fclbench.spec.seeds import stream_seed
 
 Outcome = TypeVar("Outcome")
 
+_ENDING_A_TASK = ("_consolidate", "end_task")
+
 
 class Coordinator:
     def __init__(self, venue: Venue, transport: Transport, journal: Journal) -> None:
         self._job, self._census = venue.job, venue.job.census()
-        self._transport, self._journal = transport, journal
+        self._transport, self._journal, self._shelf = transport, journal, venue.shelf
         # Its own scratch networks, or a call in this process would overwrite the server's.
         self._bench = replace(venue.bench)
         self.fields = declared(venue.job.strategy, Field)
@@ -51,10 +53,8 @@ class Coordinator:
         sizes = self._census.data.client_sizes[entry.task]
         for name in hooks:
             before = self.state["weights"]
-            unprepared = {} if name == "begin_task" else self._journal.unprepared
-            self._among_the_present(entry, sizes, unprepared, partial(self._run_hook, entry, name))
-            if name == "begin_task":
-                self._journal.unprepared = dict(entry.absent)
+            moment = Moment(entry.task, entry.round, name, task_is_over=name in _ENDING_A_TASK)
+            self._among_the_present(entry, moment, sizes, self._run_hook)
             after = self.state["weights"]
             if None in entry.losses.values() or not (after is before or _is_finite(after)):
                 raise DivergedError("the loss or the weights are no longer finite")
@@ -62,38 +62,59 @@ class Coordinator:
     def score(self, entry: Round) -> Scores:
         """Score every client on all tasks so far. It changes no state and is charged to nobody."""
         sizes = self._census.test_sizes[: entry.task + 1].sum(0).tolist()
-        return self._among_the_present(entry, sizes, {}, partial(self._score, entry))
+        moment = Moment(entry.task, entry.round, SCORE)
+        return self._among_the_present(entry, moment, sizes, self._score)
 
     def _among_the_present(
         self,
         entry: Round,
+        moment: Moment,
         sizes: list[int],
-        absent: dict[int, Absence],
-        step: Callable[[list[int], Set[int]], Outcome],
+        step: Callable[[Round, Moment, Attendance], Outcome],
     ) -> Outcome:
-        """Take a step again without the clients that fail it, as if they had no images.
-
-        Every strategy copes with such a client, and none would with an answer that is missing.
-        """
+        """Take a step, and whenever it loses a client, undo it and take it again."""
+        attendance, absent = Attendance(sizes), self._catch_up(entry, moment)
         while True:
-            if absent:
-                entry.absent |= absent
-                sizes = [0 if client in absent else size for client, size in enumerate(sizes)]
-                if not any(sizes):
-                    raise _for_lack_of_sites(absent.values())
-            state, repeats = dict(self.state), self._repeats.copy()
-            undo = self._journal.mark()
+            entry.absent |= absent
+            attendance.lose(absent)
+            state, repeats, undo = dict(self.state), self._repeats.copy(), self._journal.mark()
             try:
-                return step(sizes, absent.keys())
+                return step(entry, moment, attendance)
             except AbsentError as error:
                 undo()
                 self.state, self._repeats, self._latest = state, repeats, _Answers(iter(()))
-                absent = absent | error.absent
+                absent = error.absent
 
-    def _score(self, entry: Round, sizes: list[int], absent: Set[int]) -> Scores:
+    def _catch_up(self, entry: Round, now: Moment) -> dict[int, Absence]:
+        """Make the calls that clients missed between tasks, for their own state's sake.
+
+        The answers come too late to be used. Gives the clients that are still behind.
+        """
+        behind: dict[int, Absence] = {}
+        for client, missed in self._journal.missed.items():
+            try:
+                while missed:
+                    moment, arguments, digests = missed[0]
+                    call = self._call(client, moment, self._shelf.get(arguments), effort=0)
+                    shared = {name: self._shelf.get(digest) for name, digest in digests.items()}
+                    call = replace(call, shared=shared, made_up_at=now)
+                    self._accept(entry, call, next(self._transport.carry([call], 1)))
+                    missed.pop(0)
+            except AbsentError as error:
+                behind |= error.absent
+        return behind
+
+    def _put_off(self, call: Call) -> None:
+        for packed in call.arguments, *call.shared.values():
+            self._shelf.put(packed)
+        shared = {name: packed.digest for name, packed in call.shared.items()}
+        missed = MissedCall(call.moment, call.arguments.digest, shared)
+        self._journal.missed.setdefault(call.client, []).append(missed)
+
+    def _score(self, entry: Round, moment: Moment, attendance: Attendance) -> Scores:
         total = self._census.test_sizes[: entry.task + 1].copy()
-        total[:, list(absent)] = 0
-        moment = Moment(entry.task, entry.round, SCORE)
+        total[:, list(attendance.absent)] = 0
+        sizes = total.sum(0).tolist()
         groups = scoring_groups(self._job.strategy, sizes, apart=self._job.backend == "flower")
         calls = [
             self._call(group[0], moment, Packed.of(((group,), {})), sum(sizes[k] for k in group))
@@ -119,8 +140,8 @@ class Coordinator:
         self.state |= changed
         self._journal.server |= {name: packed.digest for name, packed in changed.items()}
 
-    def _run_hook(self, entry: Round, name: str, sizes: list[int], absent: Set[int]) -> None:
-        bench, job = self._bench, self._job
+    def _run_hook(self, entry: Round, hook: Moment, attendance: Attendance) -> None:
+        bench, job, sizes = self._bench, self._job, attendance.sizes
         state = State("server", lambda field: self.state[field.name], bench.device)
         strategy = job.strategy(job.spec.strategy_settings, state)
 
@@ -130,19 +151,20 @@ class Coordinator:
             if clients and not 0 <= clients[0] <= clients[-1] < len(sizes):
                 raise StrategyError(f"server.ask takes clients from 0 to {len(sizes) - 1}.")
             self._commit(state.packed("shared"))
-            is_over = name in ("_consolidate", "end_task")
-            moment = Moment(entry.task, entry.round, called, self._repeats[called], is_over)
+            moment = replace(hook, hook=called, repeat=self._repeats[called])
             self._repeats[called] += 1
             packed = Packed.of(arguments)
-            calls = [self._call(k, moment, packed, sizes[k]) for k in clients if k not in absent]
+            calls = [self._call(k, moment, packed, sizes[k]) for k in attendance.present(clients)]
+            if hook.hook != "round":  # Any client may miss a round, but none a task's two ends.
+                for client in attendance.missing(clients):
+                    self._put_off(self._call(client, moment, packed, effort=0))
             self._latest = _Answers(self._answers(entry, calls))
             return self._latest
 
-        moment = Moment(entry.task, entry.round, name)
-        server = Server(bench, moment, strategy._global_weights, list(sizes), ask)
+        server = Server(bench, hook, strategy._global_weights, list(sizes), ask, attendance.absent)
         seed_globals(server.seed_for("global"), bench.device)
         started = time.process_time()
-        getattr(strategy, name)(server)
+        getattr(strategy, hook.hook)(server)
         self._latest.finish()
         self._journal.learning_cpu_seconds += time.process_time() - started
         self._journal.train_images += server.images_trained
@@ -204,15 +226,6 @@ class _Answers(Iterator[Any]):
         except BaseException as failure:
             self._failure = failure
             raise
-
-
-def _for_lack_of_sites(causes: Iterable[Absence]) -> Exception:
-    if (distinct := sorted(set(causes))) == ["not finite"]:
-        return DivergedError("no site's numbers are finite")
-    return RemoteError(
-        f"No site is left to go on with ({', '.join(distinct)}). "
-        "Once they are back, the same command goes on."
-    )
 
 
 def _name_of(method: Callable[..., Any], strategy: Strategy) -> str:

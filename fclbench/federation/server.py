@@ -1,6 +1,6 @@
 """The server, as a strategy's hooks see it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -25,11 +25,12 @@ class Server(Party):
         global_weights: Callable[[], Weights],
         sizes: Sequence[int],
         ask: Ask,
+        absent: Container[int],
     ) -> None:
         super().__init__("server", bench, moment, global_weights)
         self.sizes = sizes
         """How many training images each client has in the current task."""
-        self._ask = ask
+        self._ask, self._absent = ask, absent
 
     @cached_property
     def clients(self) -> list[int]:
@@ -42,7 +43,7 @@ class Server(Party):
         seed = stream_seed(self._bench.seed, "participation", self.task, self.round)
         order = torch.randperm(len(self.sizes), generator=torch.Generator().manual_seed(seed))
         count = max(1, round(self.settings.participation * len(self.sizes)))
-        drawn = sorted(order[:count].tolist())
+        drawn = [k for k in sorted(order[:count].tolist()) if k not in self._absent]
         return [k for k in drawn if arrivals(self.settings, self.sizes[k], self.round)]
 
     def ask(

@@ -28,6 +28,12 @@ class Call:
     shared: Mapping[str, Packed]
     effort: int
     """The images involved, so that a transport can start the longest call first."""
+    made_up_at: Moment | None = None
+    """For a call that a site missed, where the run is when it is made."""
+
+    @property
+    def now(self) -> Moment:
+        return self.made_up_at or self.moment
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import torch
 
 import fclbench
 from fclbench import Update
+from fclbench.backends.flower.post import Post
 from fclbench.backends.flower.wire import ANSWER, Request, Response, parcels_of
 from fclbench.backends.transports import LocalTransport
 from fclbench.federation.packing import Packed
@@ -36,26 +37,43 @@ def losing(is_lost):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_strategy_goes_on_without_a_site(name, tmp_path):
+    """Client 0 is away from the first task's end into the next task, and 1 for the first round."""
+
     def is_lost(call):
-        """Client 0 misses the first task's end, 1 all of it but its end, and 2 a later round."""
-        moment = call.moment
-        missed = {(0, True): 0, (0, False): 1, (1, False): 2 if moment.round == 0 else None}
-        return call.client == missed.get((moment.task, moment.task_is_over))
+        now = call.now
+        away = (0, 0, True) <= (now.task, now.round, now.task_is_over) < (1, 1, False)
+        return (call.client == 0 and away) or (call.client, now.task, now.round) == (1, 0, 0)
 
     job = job_of(name, tmp_path, **{"tasks": 2, "alpha": 100} | briefly(name))
     record = train_alone(job, transport=losing(is_lost))
     assert record.status == "complete"
-    assert record.rounds[0].absent == {1: "gone"}
-    assert set(record.rounds[0].losses) == {0, 2}
+    assert (record.rounds[0].absent, set(record.rounds[0].losses)) == ({1: "gone"}, {0, 2})
+    assert record.rounds[-1].absent == {}
 
 
-def test_a_site_that_misses_a_tasks_beginning_learns_from_the_next():
-    lost = losing(lambda call: (call.client, *at(call)) == (0, 1, 0, "measure_reference"))
-    played = play("fedqcl", lost, alpha=100)
-    absent = [entry.absent for entry in played.record.rounds]
-    assert absent == [{}, {}, {0: "gone"}, {0: "gone"}, {}, {}]
-    assert {fit.task for fit in played.calls("fit", client=0)} == {0, 2}
-    assert played.calls("<score>", task=1, client=0)
+@pytest.mark.parametrize("name", ["er-fl", "fedqcl", "scaffold", "si"])
+def test_calls_missed_between_tasks_are_made_up_for_exactly(name, tmp_path):
+    """These answer nothing between tasks, so the run is the one without an absence."""
+    lost = losing(lambda call: call.client == 0 and call.now.hook not in ("fit", "round"))
+    whole = train_alone(job_of(name, tmp_path / "whole", alpha=100))
+    broken = train_alone(job_of(name, tmp_path / "broken", alpha=100), transport=lost)
+    assert broken.absences >= 3
+    assert broken.model_sha256 == whole.model_sha256
+
+
+def test_a_site_that_misses_fedweits_end_of_a_task_keeps_that_task():
+    lost = losing(lambda c: (c.client, c.now.task) == (0, 1) and c.now.task_is_over)
+    played = play("fedweit", lost, setting="task", alpha=100, tasks=4)
+    assert played.record.absences == 1
+    assert list(played.calls("finish", client=0)[-1].local["past"]) == [0, 1, 2, 3]
+
+
+def test_scaffolds_control_stays_the_mean_of_the_sites():
+    lost = losing(lambda call: (call.client, call.now.round) == (0, 1))
+    played = play("scaffold", lost, tasks=1, rounds=3, alpha=100)
+    own = [[fit for fit in played.calls("fit", client=k) if fit.round < 2][-1] for k in range(3)]
+    mean = sum(fit.local["own_control"]["head.bias"] for fit in own) / 3
+    torch.testing.assert_close(played.calls("fit", round=2)[0].shared["control"]["head.bias"], mean)
 
 
 def test_the_mean_and_the_costs_are_those_of_the_present():
@@ -89,6 +107,36 @@ def test_scores_are_of_the_sites_that_took_part(federation):
     assert "without a site" in render(boards([record]))
 
 
+def test_a_tasks_end_waits_once_for_a_site_that_is_gone(federation, monkeypatch):
+    sites, waits = federation("er-fl"), []
+
+    def leave_before_the_last_score(site, request, reply):
+        if (site, *at(request)) == ("old-town", 1, 1, "consolidate"):
+            sites.grid.offline.add("harbour")
+        return reply
+
+    def come_back(post, clients, seconds):
+        waits.append((list(clients), seconds))
+        sites.grid.offline.clear()
+
+    sites.grid.mishap = leave_before_the_last_score
+    monkeypatch.setattr(Post, "await_online", come_back)
+    assert sites.run(patience=7).absences == 0
+    assert waits[1:] == [([0], 7)]
+
+
+def test_a_damaged_copy_of_shared_state_is_sent_again(federation, tmp_path):
+    sites = federation("lwf-fl")
+
+    def damage(site, request, reply):
+        for copy in tmp_path.glob(f"{site}/**/copies/*"):
+            copy.write_bytes(b"")
+        return reply
+
+    sites.grid.mishap = damage
+    assert sites.run().absences == 0
+
+
 def test_a_late_site_is_left_out_and_rejoins_with_the_state_that_the_server_knows(
     federation, tmp_path
 ):
@@ -115,6 +163,8 @@ def test_a_server_that_stops_goes_on_and_gives_the_same_run(federation, museums,
     sites = federation("scaffold")
 
     def cut_off(site, request, reply):
+        if (site, *at(request)) == ("harbour", 0, 1, "consolidate") and not request.made_up_at:
+            return None
         if at(request) == (1, 1, "fit"):
             sites.grid.offline.update(sites.grid.configs)
             return None
@@ -175,7 +225,7 @@ def with_extras(update, **changed):
         ("fit", with_weight(lambda bias: bias.double()), "malformed"),
         ("fit", with_weight(lambda bias: bias.tolist()), "malformed"),
         ("fit", packing(lambda u: Update(dict(list(u.weights.items())[1:]), u.size)), "malformed"),
-        ("fit", packing(lambda u: replace(u, size=10**6)), "malformed"),
+        ("fit", packing(lambda u: replace(u, size=-1)), "malformed"),
         ("fit", packing(lambda u: replace(u, extras={"x": float("inf")})), "not finite"),
         ("fit", packing(lambda u: with_extras(u, **{"head.bias": torch.ones(1)})), "malformed"),
         ("fit", packing(lambda u: u.weights), "malformed"),

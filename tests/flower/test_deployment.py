@@ -126,6 +126,20 @@ def test_a_sites_bad_input_is_told_to_the_site_alone(federation, capsys):
     assert "Unknown label 'still life'" in capsys.readouterr().err
 
 
+def test_a_site_is_told_what_it_leaves_out_and_what_is_wrong(federation, museums, tmp_path, capsys):
+    own = shutil.copytree(museums / "north", tmp_path / "own") / "collection.csv"
+    header, first, second, *rest = own.read_text().splitlines()
+    shutil.copy(own.with_name(first.split(",")[0]), own.with_name(second.split(",")[0]))
+    own.write_text(
+        "\n".join([header, first, second, *rest]).removesuffix("Cubism,train") + "Cubsim,train"
+    )
+    federation(data={"north": own}).run()
+    said = capsys.readouterr().err
+    assert "Leaving out 1 images of 'Cubsim'" in said
+    assert "Identical images in both the training and the test split" in said
+    assert "north has 0, 8 training images" in said
+
+
 def test_a_task_that_no_site_has_is_refused(federation, tmp_path):
     (tmp_path / "more.toml").write_text(SCENARIO.replace('"Cubism"', '"Cubism", "Dada"'))
     with pytest.raises(InputError, match="0 training and 0 test images of the task Dada"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fclbench import Strategy, shared
+from fclbench import Strategy, Update, shared
 from fclbench.backends.flower.wire import Request, parcels_of
 from fclbench.engine.failures import RemoteError
 from support.built_in import BUILT_IN, briefly
@@ -59,6 +59,28 @@ def test_shared_state_goes_once_and_only_to_who_reads_it(tmp_path):
         for site, contents in sent.items()
     }
     assert tables == {"0": [], "1": [1], "2": []}
+
+
+class Compressing(Strategy):
+    best: float = shared(float("inf"))
+
+    def fit(self, client):
+        update = super().fit(client)
+        weights = {name: each.half() for name, each in update.weights.items()}
+        masks = {name: each > 0 for name, each in weights.items()}
+        extras = {"masks": masks, "log": torch.zeros(2).log(), "best": self.best}
+        return Update(weights, update.size**0.5, extras)
+
+    def aggregate(self, server, updates):
+        widened = (
+            replace(u, weights={k: v.float() for k, v in u.weights.items()}) for u in updates
+        )
+        super().aggregate(server, widened)
+
+
+def test_a_plugin_may_send_what_its_own_server_takes(tmp_path):
+    here, there, _ = on_both(Compressing, tmp_path)
+    assert outcome(there) == outcome(here)
 
 
 def test_divergence_is_a_result(tmp_path):

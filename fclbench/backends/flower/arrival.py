@@ -12,13 +12,15 @@ from torch import Tensor
 from fclbench.engine.census import Census
 from fclbench.engine.host import SCORE
 from fclbench.federation.packing import Packed, Struct
+from fclbench.federation.state import Field
 from fclbench.federation.strategy import Strategy, Update
-from fclbench.federation.transport import Call
+from fclbench.federation.transport import Call, Reply
 from fclbench.federation.weights import Weights
 from fclbench.measure.scores import Counts
+from fclbench.spec.hyper import declared
 
 _CPU = torch.device("cpu")
-_STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True, revalidate_instances="always")
+_STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
 class NotFiniteError(ValueError):
@@ -33,50 +35,66 @@ def require_finite(packed: Packed) -> None:
             raise NotFiniteError("a number is not finite")
 
 
-def require_fitting(weights: Weights, model: Weights) -> None:
-    for name, tensor in weights.items():
-        if name not in model or not _is_alike(tensor, model[name]):
+def require_finite_reply(call: Call, reply: Reply) -> None:
+    require_finite(reply.answer)
+    if not math.isfinite(reply.log.get("loss", 0)):
+        raise NotFiniteError("the loss is not finite")
+    if call.moment.hook == SCORE and reply.answer.skeleton is None:
+        raise NotFiniteError("the model's scores are not numbers")
+
+
+def require_the_models(weights: Weights, model: Weights) -> None:
+    """The same names, each with the same shape and type."""
+    for name in sorted(weights.keys() | model.keys()):
+        if name not in model or not _is_alike(weights.get(name), model[name]):
             raise ValueError(f"{name!r:.80} has not the shape and type that it has in the model")
 
 
-def require_sound(answer: Packed, call: Call, strategy: type[Strategy], census: Census) -> None:
-    """Raises ValueError unless this is an answer that the call's method could have given."""
-    require_finite(answer)
-    tree = answer.view(_CPU)
+def require_sound(call: Call, reply: Reply, strategy: type[Strategy], census: Census) -> None:
+    """Raises ValueError unless this is a reply that the call's method could have given."""
+    if not declared(strategy, Field).keys() >= {*reply.touched, *reply.local}:
+        raise ValueError("it names state that the strategy does not declare")
+    answer = reply.answer.view(_CPU)
     if call.moment.hook == SCORE:
-        _require_counts(tree, call, census)
+        if answer is not None:
+            _require_counts(answer, call, census)
         return
-    _require_type(tree, _annotation(strategy, call.moment.hook))
+    _require_type(answer, _hints(getattr(strategy, call.moment.hook)).get("return", Any))
     model = call.shared["weights"].view(_CPU)
-    for part in _parts(tree):
+    for part in _parts(answer):
         if isinstance(part, Update):
-            _require_update(part, model, strategy, call, census)
-        elif isinstance(part, dict) and _is_model_shaped(part, model):
-            require_fitting({name: part[name] for name in model.keys() & part}, model)
+            _require_update(part, model, strategy)
+        elif isinstance(part, Struct):
+            for name, value in vars(part).items():
+                _require_type(value, _hints(type(part)).get(name, Any))
+        elif isinstance(part, dict):
+            _require_shapes_if_like_the_model(part, model)
 
 
-def _require_update(
-    update: Update, model: Weights, strategy: type[Strategy], call: Call, census: Census
-) -> None:
-    _require_type(update, Update)
-    require_fitting(update.weights, model)
-    if (
-        strategy.aggregate is Strategy.aggregate
-        and update.size
-        and len(update.weights) < len(model)
-    ):
-        raise ValueError("some of the model's weights are missing")
-    # It is the update's weight in the mean, so no site may claim more than it has.
-    held = sum(sizes[call.client] for sizes in census.data.client_sizes[: call.moment.task + 1])
-    if not 0 <= update.size <= held:
-        raise ValueError(f"its size is {update.size}, and the client has had {held} images")
+def _require_update(update: Update, model: Weights, strategy: type[Strategy]) -> None:
+    _require_type((update.weights, update.size, update.extras), tuple[Weights, float, dict])  # type: ignore[type-arg]
+    if update.size < 0:
+        raise ValueError("its size is negative")
+    # Another author's `aggregate` may take a part of the weights, or take them compressed.
+    is_ours = strategy.aggregate.__module__.startswith("fclbench.")
+    if (is_ours and update.weights) or (strategy.aggregate is Strategy.aggregate and update.size):
+        require_the_models(update.weights, model)
+
+
+def _require_shapes_if_like_the_model(named: dict[Any, Any], model: Weights) -> None:
+    """As a gradient or a Fisher is: most of what it files under a matrix's name is that shape."""
+    fits = {
+        name: isinstance(named[name], Tensor) and named[name].shape == model[name].shape
+        for name in sorted(model.keys() & named)
+    }
+    matrices = [fit for name, fit in fits.items() if model[name].ndim > 1]
+    if 2 * sum(matrices) > len(matrices) and not all(fits.values()):
+        raise ValueError(f"{min(fits, key=fits.__getitem__)!r} has not its shape in the model")
 
 
 def _require_counts(counts: object, call: Call, census: Census) -> None:
-    if counts is None:
-        raise NotFiniteError("the model's scores are not numbers")
-    _require_type(counts, Counts)
-    assert isinstance(counts, Counts)
+    if not isinstance(counts, Counts):
+        raise ValueError("it holds no counts")
     sizes = torch.from_numpy(census.test_sizes[: call.moment.task + 1, [call.client]])
     per_class = sizes.new_zeros(census.classes.shape[1])
     correct, by_class, class_sizes = counts.by_task_and_client, counts.by_class, counts.class_sizes
@@ -91,25 +109,15 @@ def _require_counts(counts: object, call: Call, census: Census) -> None:
         raise ValueError("its counts do not fit the client's test images")
 
 
-def _is_model_shaped(named: dict[Any, Any], model: Weights) -> bool:
-    """As a gradient or a Fisher is: most of what it files under a matrix's name is that shape."""
-    matrices = [name for name in model.keys() & named if model[name].ndim > 1]
-    tensors = [name for name in matrices if isinstance(named[name], Tensor)]
-    return 2 * sum(named[name].shape == model[name].shape for name in tensors) > len(matrices)
-
-
 def _is_alike(tensor: object, other: Tensor) -> bool:
     return isinstance(tensor, Tensor) and (tensor.shape, tensor.dtype) == (other.shape, other.dtype)
 
 
-def _annotation(strategy: type[Strategy], hook: str) -> Any:
-    """What the method, or the nearest one that it overrides, says that it returns."""
-    for kind in strategy.__mro__:
-        try:
-            return get_type_hints(vars(kind)[hook])["return"]
-        except (KeyError, NameError):
-            continue
-    return Any
+def _hints(annotated: Any) -> dict[str, Any]:
+    try:
+        return get_type_hints(annotated)
+    except NameError:  # Such as a name that is imported only for type checkers.
+        return {}
 
 
 def _require_type(tree: object, annotation: Any) -> None:

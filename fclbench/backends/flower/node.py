@@ -6,7 +6,7 @@ import torch
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from fclbench.backends.flower.arrival import require_finite, require_fitting
+from fclbench.backends.flower.arrival import require_finite, require_the_models
 from fclbench.backends.flower.wire import ANSWER, ARGUMENTS, Request, Response, parcels_of
 from fclbench.engine.failures import RUN_FAILURES
 from fclbench.engine.host import Host
@@ -30,10 +30,10 @@ class _Shared(Mapping[str, Packed]):
         self._digests, self._shelf = digests, shelf
 
     def __getitem__(self, name: str) -> Packed:
-        try:
-            return self._shelf.get(self._digests[name])
-        except FileNotFoundError:
-            raise _LackingError(name) from None
+        if not self._shelf.holds_intact(self._digests[name]):
+            self._shelf.keep_only(set(self._digests.values()) - {self._digests[name]})
+            raise _LackingError(name)
+        return self._shelf.get(self._digests[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._digests)
@@ -70,17 +70,17 @@ def client_app(
 def unpack_call(request: Request, content: RecordDict, host: Host, copies: Shelf) -> Call:
     """The call, once what came with it is checked, and kept among the client's `copies`."""
     parcels = parcels_of(content)
-    for packed in parcels.values():
-        require_finite(packed)
     if "weights" in parcels:
         weights = parcels["weights"].view(torch.device("cpu"))
-        require_fitting(weights, tensors_of(host.bench.pristine))
+        require_the_models(weights, tensors_of(host.bench.pristine))
+        require_finite(parcels["weights"])
     arguments = parcels.pop(ARGUMENTS)
     for packed in parcels.values():
         copies.put(packed)
     copies.keep_only(request.shared.values())
     shared = _Shared(request.shared, copies)
-    return Call(request.client, request.moment, arguments, request.local, shared, effort=0)
+    client, made_up_at = request.client, request.made_up_at
+    return Call(client, request.moment, arguments, request.local, shared, 0, made_up_at)
 
 
 def pack_reply(reply: Reply, charge: Charge) -> RecordDict:

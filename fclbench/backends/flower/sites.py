@@ -1,11 +1,12 @@
-"""The transport to real sites, which may be late or gone."""
+"""The transport to real sites, which may be late, gone or unsound."""
 
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
 
+from fclbench.backends.flower.arrival import require_finite_reply
 from fclbench.backends.flower.post import Post, UnansweredError
-from fclbench.backends.flower.transport import FlowerTransport
+from fclbench.backends.flower.transport import FlowerTransport, Gathered
 from fclbench.engine.host import SCORE
 from fclbench.engine.job import Job
 from fclbench.federation.transport import AbsentError, Call, Reply
@@ -30,27 +31,42 @@ class SiteTransport(FlowerTransport):
             say(printable(f"Going on without {self._names[client]} ({cause.absence}): {cause}"))
         return AbsentError({client: cause.absence for client, cause in unanswered.items()})
 
-    def gather(self, calls: Sequence[Call]) -> tuple[dict[int, Reply], dict[int, UnansweredError]]:
+    def check(self, call: Call, reply: Reply) -> None:
+        require_finite_reply(call, reply)
+        super().check(call, reply)
+
+    def gather(self, calls: Sequence[Call]) -> Gathered:
         """When the engine takes a step again, those that answered need not do so twice."""
-        at, started = calls[0].moment, time.process_time()
-        if self._round != (at.task, at.round):
-            self._round, self._answered = (at.task, at.round), {}
+        now, started = calls[0].now, time.process_time()
+        if self._round != (now.task, now.round):
+            self._round, self._answered = (now.task, now.round), {}
         keys = {call.client: _key(call) for call in calls}
-        due = [call for call in calls if keys[call.client] not in self._answered]
-        if at.task_is_over or (at.hook == SCORE and at.round + 1 == self._rounds):
-            # What a site misses now never recurs, so it is worth one wait.
-            not_yet = [call.client for call in due if self._awaited_in.get(call.client) != at.task]
-            self._awaited_in |= dict.fromkeys(not_yet, at.task)
-            self._post.await_online(not_yet, self._patience)
-        replies, unanswered = super().gather(due)
-        if sum(cause.absence == "gone" for cause in unanswered.values()) == len(calls):
-            self._post.await_online(unanswered, self._patience)  # It may be the server's network.
-            replies, unanswered = super().gather(due)
+        replies, unanswered = super().gather(
+            [call for call in calls if keys[call.client] not in self._answered]
+        )
+        if awaited := self._worth_a_wait(calls, unanswered):
+            self._post.await_online(awaited, self._patience)
+            more, still = super().gather([call for call in calls if call.client in awaited])
+            replies |= more
+            unanswered = {k: cause for k, cause in (unanswered | still).items() if k not in more}
         self._answered |= {keys[client]: reply for client, reply in replies.items()}
         # Copies, because the server may change an answer in place.
         known = {k: deepcopy(self._answered[key]) for k, key in keys.items() if k not in unanswered}
         self.carrying_seconds += time.process_time() - started
         return known, unanswered
+
+    def _worth_a_wait(
+        self, calls: Sequence[Call], unanswered: Mapping[int, UnansweredError]
+    ) -> list[int]:
+        now = calls[0].now
+        gone = [client for client, cause in unanswered.items() if cause.absence == "gone"]
+        if now.task_is_over or (now.hook == SCORE and now.round + 1 == self._rounds):
+            # The server uses no later answer for this task, so each site is worth one wait.
+            gone = [client for client in gone if self._awaited_in.get(client) != now.task]
+            self._awaited_in |= dict.fromkeys(gone, now.task)
+            return gone
+        # If nobody answers, it may be the server's own network.
+        return gone if len(gone) == len(calls) and calls[0].made_up_at is None else []
 
 
 def _key(call: Call) -> Hashable:

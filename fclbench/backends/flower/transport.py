@@ -1,6 +1,5 @@
 """The server's side of a call over Flower."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
@@ -10,17 +9,17 @@ from flwr.app import MessageType, RecordDict
 from fclbench.backends.flower.arrival import NotFiniteError, require_sound
 from fclbench.backends.flower.post import Post, UnansweredError
 from fclbench.backends.flower.wire import ANSWER, ARGUMENTS, Request, Response, parcels_of
-from fclbench.engine.failures import DivergedError, RemoteError
+from fclbench.engine.failures import RemoteError
 from fclbench.engine.host import SCORE
 from fclbench.engine.job import Job
 from fclbench.federation.packing import Packed
-from fclbench.federation.state import Field
 from fclbench.federation.transport import Call, Reply
 from fclbench.measure.energy import Charge
-from fclbench.results.record import Carried
-from fclbench.spec.hyper import declared
+from fclbench.results.record import Absence, Carried
 
 _SMALLER_THAN_A_REQUEST = 256
+
+Gathered = tuple[dict[int, Reply], dict[int, UnansweredError]]
 
 
 class FlowerTransport:
@@ -56,12 +55,13 @@ class FlowerTransport:
         pass
 
     def without(self, unanswered: Mapping[int, UnansweredError]) -> BaseException:
-        client, cause = min(unanswered.items())
-        if cause.absence == "not finite":
-            return DivergedError(f"client {client}'s numbers are no longer finite")
-        return RemoteError(str(cause))
+        return RemoteError(str(unanswered[min(unanswered)]))
 
-    def gather(self, calls: Sequence[Call]) -> tuple[dict[int, Reply], dict[int, UnansweredError]]:
+    def check(self, call: Call, reply: Reply) -> None:
+        """Numbers need not be finite here, so that a run diverges as it does in one process."""
+        require_sound(call, reply, self._strategy, self._census)
+
+    def gather(self, calls: Sequence[Call]) -> Gathered:
         replies, unanswered = {}, {}
         waiting = {call.client: call for call in calls}
         wanted = {call.client: set(self._used[call.moment.hook]) for call in calls}
@@ -101,6 +101,7 @@ class FlowerTransport:
             terms=self._terms,
             client=call.client,
             moment=call.moment,
+            made_up_at=call.made_up_at,
             local=call.local,
             shared=shared,
         )
@@ -130,20 +131,16 @@ class FlowerTransport:
             return self._reply(call, response, parcels_of(outcome)[ANSWER])
         except UnansweredError:
             raise
-        except NotFiniteError as error:
-            raise UnansweredError("not finite", str(error)) from None
         except Exception as error:  # Bytes from another party can trip any reader.
             refusal = f"The answer of `{call.moment.hook}` was refused: {error!s:.200}."
-            raise UnansweredError("malformed", refusal) from None
+            absence: Absence = "not finite" if isinstance(error, NotFiniteError) else "malformed"
+            raise UnansweredError(absence, refusal) from None
 
     def _reply(self, call: Call, response: Response, answer: Packed) -> Reply:
-        if not declared(self._strategy, Field).keys() >= {*response.touched, *response.local}:
-            raise ValueError("it names state that the strategy does not declare")
-        if not math.isfinite(response.log.get("loss", 0)):
-            raise NotFiniteError("the loss is not finite")
-        require_sound(answer, call, self._strategy, self._census)
+        costs = response.cpu_seconds, response.train_images
+        reply = Reply(answer, response.local, response.touched, response.log, *costs)
+        self.check(call, reply)
         self.cpu_seconds += response.cpu_seconds
         if call.moment.hook != SCORE:
             self.charge += response.charge
-        costs = response.cpu_seconds, response.train_images
-        return Reply(answer, response.local, response.touched, response.log, *costs)
+        return reply

@@ -59,6 +59,7 @@ class Request(_WithState):
     """What tells a node which run this is."""
     client: NonNegativeInt
     moment: Moment
+    made_up_at: Moment | None = None
     shared: dict[str, Digest]
 
 

@@ -1,5 +1,6 @@
 """A site's own images, numbered as the federation numbers its classes and tasks."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from fclbench.spec.scenario import find_scenario
 from fclbench.spec.source import Source
 from fclbench.spec.values import checked
 from fclbench.studies.deployment.agreement import Agreement
+from fclbench.terminal import say
 
 
 def decode(data: Path, agreement: Agreement) -> Path:
@@ -31,6 +33,9 @@ def decode(data: Path, agreement: Agreement) -> Path:
     order = _among(rows.task_names or [], agreement.tasks or [])
     if agreement.tasks and not order:
         raise unknown(f"task of {data}", (rows.task_names or [""])[0], agreement.tasks)
+    sizes = Counter((rows.task_names or [""])[task] for task in rows.tasks.tolist())
+    for name in sorted(sizes.keys() - order) if agreement.tasks else []:
+        say(f"Leaving out {sizes[name]:,} images of {name!r}, which is not an agreed task.")
     chosen = {"exclude": tuple(exclude), "order": tuple(order) or None}
     return prepare(source.model_copy(update=chosen), size, None)
 

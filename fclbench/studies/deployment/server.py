@@ -48,6 +48,8 @@ def federate(app: Path, grid: Grid, context: Context) -> tuple[Record, Path]:
                 f"{printable(name)} has another version of fclbench, the strategy or the model "
                 "than the server. Install the same everywhere."
             )
+        sizes = ", ".join(f"{size:,}" for size in site.train_sizes)
+        say(f"{printable(name)} has {sizes} training images, task by task.")
     folder = spec.folder(out)
     job = Job(spec, strategy, out, folder, device, True, backend="flower", sites=census)
     terms = Terms(

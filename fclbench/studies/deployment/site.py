@@ -7,9 +7,11 @@ import numpy as np
 from flwr.app import Context, RecordDict
 from pydantic import BaseModel, ValidationError
 
+from fclbench.backends.attempt import locked
 from fclbench.backends.flower.node import pack_reply, unpack_call
 from fclbench.backends.flower.wire import Request
 from fclbench.backends.machine import choose_device, require_support
+from fclbench.data.audit import flaws
 from fclbench.data.collection import CHECKSUM, Collection
 from fclbench.data.division import divide
 from fclbench.engine.census import Census
@@ -59,6 +61,9 @@ class Site:
         agreement, prepared = self._agreement, self._prepare()
         own = as_agreed(Collection.open(prepared.collection), agreement, client=0)
         division = divide(own, agreement.settings, seed=0)  # With real clients, nothing is drawn.
+        whole = agreement.settings.model_copy(update={"tasks": None, "clients": 1})
+        for flaw in flaws(prepared.collection, whole, seed=0):
+            say(f"Warning: {flaw}")
         spec = agreement.spec(self._strategy, 0, own.fingerprint, self._device)
         return Enrolment(
             fingerprint=own.fingerprint,
@@ -81,7 +86,8 @@ class Site:
         job = Job(spec, self._strategy, prepared.collection, folder, self._device)
         numbers = np.arange(len(self._agreement.classes))
         classes = np.array([np.isin(numbers, occurring) for occurring in terms.classes])
-        with training_runtime(spec.settings.threads, self._device):
+        # A call that is late may still be at work, and the next must not pull its state away.
+        with locked(job, wait=False), training_runtime(spec.settings.threads, self._device):
             host = Host(job, as_agreed(own, self._agreement, request.client), classes)
             call = unpack_call(
                 request, content, host, Shelf(job.checkpoint / "copies", durable=True)
@@ -123,7 +129,7 @@ def _take_up(host: Host, call: Call) -> None:
     named = {version.digest for version in call.local.values()}
     if not all(map(host.shelf.holds_intact, named)):
         raise InputError(f"This site's state is missing from {host.job.checkpoint}. Restore it.")
-    latest, now = host.job.checkpoint / "round", f"{call.moment.task} {call.moment.round}"
+    latest, now = host.job.checkpoint / "round", f"{call.now.task} {call.now.round}"
     if not latest.exists() or latest.read_text() != now:
         host.shelf.keep_only(named)
         with atomically(latest) as draft:
