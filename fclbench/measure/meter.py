@@ -76,6 +76,15 @@ def detect(device: str) -> tuple[Hardware, Meter | None]:
     return hardware, CodeCarbonMeter(meters, intrusion)
 
 
+def gpu_meter(device: str) -> Meter | None:
+    """The device's meter without the processor's, for a machine whose runs use several GPUs."""
+    if not device.startswith("cuda"):
+        return None
+    gpu_id = f"GPU-{torch.cuda.get_device_properties(device).uuid}"
+    meters = _gpu_meters(gpu_id)
+    return CodeCarbonMeter(meters, Intrusion(cpu=False, gpu_id=gpu_id)) if meters else None
+
+
 def _gpu_meters(gpu_id: str) -> list[Any]:
     """None for a device that the driver does not list, such as a slice of one."""
     from codecarbon.core.gpu import AllGPUDevices

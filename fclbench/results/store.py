@@ -27,16 +27,9 @@ _FIX = "Make records with `fclbench run`, or name the folder that was its --out.
 
 def write_record(folder: Path, record: Record) -> None:
     """Write the record whole or not at all. It is on the disk when this returns."""
-    with atomically(folder / RECORD) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write(record.model_dump_json(indent=1) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    # The new name must outlast a power cut too, since the run's checkpoint goes next.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    # It must outlast a power cut, since the run's checkpoint goes next.
+    with atomically(folder / RECORD, durable=True) as draft:
+        draft.write_text(record.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def read_record(folder: Path) -> Record | None:

@@ -13,8 +13,7 @@ from fclbench.backends.ray.failures import NodeUnfitError
 from fclbench.backends.ray.lease import Demand, Lease
 from fclbench.engine.job import Job
 from fclbench.measure.energy import EnergySplit
-from fclbench.measure.intrusion import Intrusion
-from fclbench.measure.meter import CodeCarbonMeter, Meter, _gpu_meters, detect
+from fclbench.measure.meter import detect, gpu_meter
 from fclbench.results.record import Record
 
 
@@ -25,7 +24,7 @@ class DeviceExecutor(LocalExecutor):
         self, device: str, workers: int, processor: EnergySplit, on_progress: OnProgress
     ) -> None:
         """`processor` splits that meter among all the node's runs, whatever their device."""
-        super().__init__(workers, detect(device)[0], _gpu_meter(device), on_progress)
+        super().__init__(workers, detect(device)[0], gpu_meter(device), on_progress)
         self._splits.append(processor)
         self.device, self.expects_more = device, False
         self._bell, self._button = multiprocessing.Pipe(duplex=False)
@@ -65,11 +64,3 @@ def executors(demand: Demand, lease: Lease, on_progress: OnProgress) -> list[Dev
         fitting = demand.workers or default_workers(device, demand.threads, demand.training_bytes)
         found.append(DeviceExecutor(device, min(lease.workers, fitting), processor, on_progress))
     return found
-
-
-def _gpu_meter(device: str) -> Meter | None:
-    if device == "cpu":
-        return None
-    gpu_id = f"GPU-{torch.cuda.get_device_properties(device).uuid}"
-    meters = _gpu_meters(gpu_id)
-    return CodeCarbonMeter(meters, Intrusion(cpu=False, gpu_id=gpu_id)) if meters else None

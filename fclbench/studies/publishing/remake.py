@@ -88,7 +88,8 @@ class _Work:
 
     def train(self, entry: Entry) -> bool:
         """Whether the row is now published. If every trial diverges, it runs untuned."""
-        options: dict[str, Any] = vars(self.site) | {
+        options: dict[str, Any] = {
+            **{key: getattr(self.site, key) for key in ("data_dir", "out", "device", "workers")},
             "scenario": entry.board.scenario,
             "strategy": entry.spec.strategy,
             "profile": entry.plan.profile,
