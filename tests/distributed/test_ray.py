@@ -127,6 +127,7 @@ def test_a_grid_outlives_a_node_and_equals_the_local_one(cluster, driver, nodes,
     driver.go_on_until(lambda: list(driver.disk.glob("results/*/*/stalling/*/checkpoint/journal")))
     second = cluster.add_node(logical_gpus=1)  # It joins a grid that is under way.
     (second.disk / "spared").touch()
+    (second.disk / "safetensors.py").touch()  # In the driver's folder, where it must hide nothing.
     nodes.append(second)
     driver.go_on_until(lambda: "[8/9]" in driver.said)
     first.kill()

@@ -4,9 +4,10 @@ import logging
 import os
 import signal
 import socket
+import sysconfig
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from fclbench.backends.ray.failures import NodeLostError, NodeReleasedError, NodeUnfitError
@@ -50,7 +51,10 @@ def connected() -> Iterator[None]:
     address, on_sigterm = _running_cluster(), signal.getsignal(signal.SIGTERM)
     try:
         try:
-            ray.init(address, logging_level=logging.ERROR)
+            # Ray puts the current folder first on each node's path. There a checkout of fclbench,
+            # or a user's file, would hide what is installed.
+            with chdir(sysconfig.get_path("stdlib")):
+                ray.init(address, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, exceptions.RayError) as error:
             raise InputError(
                 f"Cannot join the Ray cluster at {address}: {error.__cause__ or error}\n"
