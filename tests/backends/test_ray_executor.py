@@ -1,9 +1,11 @@
 """The Ray backend with Ray left out: its nodes are objects in this process."""
 
+import errno
+import os
 import sys
 import threading
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -69,7 +71,7 @@ def test_ctrl_c_leaves_a_checkpoint_that_another_backend_resumes(
 
     def press_ctrl_c(_):
         time.sleep(0.01)
-        if list(tmp_path.glob("**/checkpoint/journal")):
+        if list(tmp_path.glob("*/*/*/*/checkpoint/journal")):  # "**" trips as folders vanish.
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -145,6 +147,37 @@ def test_a_run_that_brings_every_node_down_is_given_up(world, tmp_path):
     (record,) = run("fedavg", tmp_path)
     assert (record.status, record.error) == ("failed", "The node a was lost: out of memory")
     assert calls.count("start") == 3
+
+
+def test_a_node_that_dies_before_any_run_starts_is_given_up(world, tmp_path):
+    deaths = []
+
+    def die(name, method):
+        if method == "start" and len(deaths) < 9:
+            deaths.append(name)
+            raise NodeLostError("out of memory")
+
+    world.meddle = die
+    with pytest.raises(InputError, match="On a, fclbench dies as it starts: out of memory"):
+        run("fedavg", tmp_path)
+    assert len(deaths) == 3
+
+
+def test_a_node_with_a_full_disk_fails_no_run(world, tmp_path, monkeypatch, capfd):
+    world.machines, save = [machine("a"), machine("b")], checkpoint.Checkpoint.save_if_due
+
+    def save_unless_on_the_first_node(self, *arguments):
+        first, workspace = tmp_path / "first", self._folder.parents[1]
+        with suppress(FileExistsError):
+            first.symlink_to(workspace)
+        if first.readlink() == workspace:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        save(self, *arguments)
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "save_if_due", save_unless_on_the_first_node)
+    records = run("fedavg", tmp_path / "out", seeds=range(3))
+    assert {record.status for record in records} == {"complete"}
+    assert capfd.readouterr().err.count("its disk is full") == 1
 
 
 def test_a_failure_names_its_node_and_keeps_its_checkpoint(world, tmp_path):

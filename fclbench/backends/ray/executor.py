@@ -124,7 +124,7 @@ class RayExecutor:
         del self._links[machine.id]
         if isinstance(cause, NodeUnfitError):
             self._unfit[machine.id] = machine.address, str(cause)
-        elif isinstance(cause, NodeLostError) and link.is_ready:
+        elif isinstance(cause, NodeLostError) and link.has_worked:
             say(f"Lost the node {machine.address}. Its runs go on from their checkpoints.")
         elif isinstance(cause, NodeLostError):
             self._false_starts[machine.id] += 1

@@ -1,5 +1,7 @@
 """The driver's thread for one node. It hands runs out, and brings back all that they leave."""
 
+import errno
+import os
 import shutil
 import threading
 import time
@@ -15,7 +17,7 @@ from uuid import uuid4
 from fclbench.backends.attempt import finished_record, locked, write_outcome
 from fclbench.backends.backlog import Backlog, Outcome, Run
 from fclbench.backends.ray import cluster, snapshots, transfer
-from fclbench.backends.ray.failures import NodeLostError, NodeReleasedError
+from fclbench.backends.ray.failures import NodeLostError, NodeReleasedError, NodeUnfitError
 from fclbench.backends.ray.kit import Kit, require_same_versions
 from fclbench.backends.ray.lease import Demand, Lease, Machine
 from fclbench.backends.ray.node import Node
@@ -34,6 +36,7 @@ Answer = TypeVar("Answer")
 _SECONDS_BETWEEN_LOOKS = 0.1
 _IDLE_SECONDS = 30.0  # Long enough for most gaps between the stages of tuning.
 _HEIR, _ARRIVING = "heir", ".arriving"
+_NO_ROOM = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Link:
     def __init__(
         self, machine: Machine, lease: Lease, work: Work, events: SimpleQueue[Event]
     ) -> None:
-        self.machine, self.seats, self.is_ready = machine, lease.seats, False
+        self.machine, self.seats, self.has_worked = machine, lease.seats, False
         self.work = work
         """Replaced only once all its runs have ended."""
         self._lease, self._events, self._is_released = lease, events, threading.Event()
@@ -112,7 +115,7 @@ class Link:
         )
         for parcel in work.weights:
             self._deliver(parcel)
-        self.is_ready, last_busy = True, time.monotonic()
+        last_busy = time.monotonic()
         while self.work is work:
             self._fill_seats(work)
             if self._held:
@@ -154,6 +157,7 @@ class Link:
             self._send(job.checkpoint, transfer.manifest(job.checkpoint), theirs.checkpoint)
             self._node.ask(Node.start, theirs)
             self._held[folder] = _Held(run, theirs, lock.pop_all())
+            self.has_worked = True
 
     def _hear(self, expects_more: bool) -> None:
         report = self._node.ask(Node.report, expects_more)
@@ -184,6 +188,9 @@ class Link:
         job, theirs = held.run.job, held.theirs
         if record.status == "failed":
             self._mirror(theirs.checkpoint, job)
+            if any(words in str(record.error) for words in _NO_ROOM):
+                # Failing is quicker than learning, so it would take and fail most of the grid.
+                raise NodeUnfitError("its disk is full. Make room, or move its FCLBENCH_CACHE.")
             return RemoteError(f"{record.error}\nOn the node {self.machine.address}.")
         if record.status == "complete" and job.pause and not job.pause.checkpoint.exists():
             self._mirror(theirs.folder / _HEIR, job)
