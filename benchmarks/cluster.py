@@ -27,7 +27,7 @@ from fclbench.results.store import find_summaries
 from fclbench.spec.scenario import find_scenario
 
 SCENARIO, IMAGE_SIZE = "split-cifar100", 32
-GRID = "--strategy core --seeds 0,1 --set max_train=1000 --set memory=100"
+GRID = "--strategy core --seeds 0,1,2,3 --set max_train=1000 --set memory=100"
 RUNS, NODES, GIGABIT = 10_000, 100, 125e6
 
 

@@ -136,7 +136,8 @@ def _flush_output() -> None:
 
 def _kill(process: Any) -> None:
     if process.is_alive():
-        os.kill(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # Another thread's new child may just have reaped it.
+            os.kill(process.pid, signal.SIGKILL)
         process.join()
 
 

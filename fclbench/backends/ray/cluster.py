@@ -6,6 +6,7 @@ import signal
 import socket
 import sysconfig
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -24,6 +25,7 @@ SWITCHES = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 os.environ.update(SWITCHES)  # Ray reads them when it is imported.
+warnings.filterwarnings("ignore", ".*override accelerator visible devices")  # A node sets its own.
 
 import ray  # noqa: E402
 from ray import exceptions  # noqa: E402

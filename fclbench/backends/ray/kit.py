@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import cloudpickle
+import numpy as np
 import torch
 
 from fclbench.backends.ray.failures import NodeUnfitError
@@ -41,6 +42,7 @@ def versions() -> dict[str, str]:
     return {
         "fclbench": sha256(b"".join([engine_digest().encode(), *texts])).hexdigest()[:16],
         "torch": str(torch.__version__).partition("+")[0],
+        "numpy": ".".join(np.__version__.split(".")[:2]),  # It draws the partitions.
     }
 
 
