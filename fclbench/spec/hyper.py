@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, cast, get_origin
 
-from pydantic import Field, create_model
+from pydantic import ConfigDict, Field, create_model
 
 from fclbench.errors import InputError
 from fclbench.spec.values import AnyCase, NotBool, Plain, Spec, checked
@@ -67,13 +67,18 @@ def annotation(owner: type, name: str) -> Any:
     return None
 
 
+class _Values(Spec):
+    # A model that is made at run time has no source, and pydantic would search the stack for it.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+
 def resolve(strategy: type, name: str, given: Mapping[str, Any]) -> dict[str, Plain]:
     """All of a strategy's settings: the given values over its defaults."""
     fields: dict[str, Any] = {
         key: (_checked_type(strategy, key, each), Field(each.default, validate_default=True))
         for key, each in declared(strategy, Hyper).items()
     }
-    model = create_model(strategy.__name__, __base__=Spec, **fields)
+    model = create_model(strategy.__name__, __base__=_Values, **fields)
     spellings = {key.lower(): key for key in fields}
     given = {spellings.get(key, key): value for key, value in given.items()}
     return checked(model, given, prefix=f"{name}.").model_dump()
