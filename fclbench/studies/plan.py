@@ -24,6 +24,7 @@ from fclbench.spec.settings import Settings, overridden
 from fclbench.spec.values import Plain
 from fclbench.studies.selection import (
     ScenarioChoice,
+    Selection,
     StrategyChoice,
     choose_scenarios,
     select,
@@ -89,7 +90,7 @@ class Contest:
 
 def plan(
     scenarios: ScenarioChoice,
-    strategies: StrategyChoice,
+    strategies: StrategyChoice | Selection,
     profile: str,
     seeds: Iterable[int] | int,
     overrides: Mapping[str, Any],
@@ -98,7 +99,8 @@ def plan(
     tell: Tell = say,
     on_skip: OnSkip | None = None,
 ) -> list[Contest]:
-    selection, own_seeds, values = select(strategies), _seeds(seeds), flatten(overrides)
+    selection = strategies if isinstance(strategies, Selection) else select(strategies)
+    own_seeds, values = _seeds(seeds), flatten(overrides)
     chosen = selection.strategies
     _require_known(owners(values), chosen, "it is not among the strategies to run")
     barred = selection.broken | (_keeping_images(chosen) if no_raw_images else {})

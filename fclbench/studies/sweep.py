@@ -13,7 +13,7 @@ from fclbench.results.record import Record
 from fclbench.spec.scenario import DEFAULT_PROFILE, Values, flatten
 from fclbench.studies.plan import Contest, plan
 from fclbench.studies.run import run_contests
-from fclbench.studies.selection import ScenarioChoice, StrategyChoice
+from fclbench.studies.selection import ScenarioChoice, StrategyChoice, select
 from fclbench.studies.site import Site
 from fclbench.studies.skips import OnSkip, without_image_keepers
 from fclbench.terminal import say
@@ -63,14 +63,15 @@ def plan_sweep(
     on_skip: OnSkip | None = None,
 ) -> list[Contest]:
     """Every combination is checked here, so that the last cannot fail after hours of the first."""
-    scenario, strategy, seeds = map(_rereadable, (scenario, strategy, seeds))
+    scenario, seeds = map(_rereadable, (scenario, seeds))
+    selection = select(strategy)  # Once, or each reading of a file would make new classes.
     say_once, skip_once = cache(say), on_skip and cache(on_skip)
     planned = (
         contest
         for values in _combinations(settings)
         for contest in plan(
             scenario,
-            strategy,
+            selection,
             profile,
             seeds,
             values,

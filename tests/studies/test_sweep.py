@@ -93,3 +93,27 @@ def test_a_documented_ablation_plans_a_contest_for_each_value(line, monkeypatch)
     monkeypatch.setattr(study, "run_contests", lambda plan, *_, **__: planned.extend(plan) or [])
     assert cli.fclbench(line).code == 0
     assert len(planned) == len(shlex.split(line)[-1].split(","))
+
+
+NOTING = """
+from fclbench import Strategy, Struct
+
+
+class Note(Struct):
+    task: int
+
+
+class Noting(Strategy):
+    def note(self, client):
+        return Note(client.task)
+
+    def end_task(self, server):
+        assert all(isinstance(note, Note) for note in server.ask(self.note, server.clients))
+"""
+
+
+def test_a_files_structs_are_the_same_classes_in_every_run(tmp_path):
+    (file := tmp_path / "noting.py").write_text(NOTING)
+    settings = {"clients": [2, 3], "tasks": 1, "rounds": 1, "max_train": 20}
+    records = fclbench.sweep("digits", file, settings=settings, out=tmp_path, workers=1)
+    assert [record.error for record in records] == [None, None]
