@@ -26,6 +26,13 @@ def require_writable(folder: Path, fix: str) -> None:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. {fix}") from None
 
 
+def require_new_folder(folder: Path, fix: str) -> None:
+    """As `require_writable`, for a folder in which nothing may be overwritten."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists already. Choose another name, or move it away.")
+    require_writable(folder, fix)
+
+
 @contextmanager
 def atomically(path: Path, durable: bool = False) -> Iterator[Path]:
     """Yield a draft to write, which then replaces `path` whole or not at all.

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from fclbench.engine.attendance import Attendance
+from fclbench.engine.census import Census
 from fclbench.engine.failures import DivergedError
 from fclbench.engine.host import SCORE
 from fclbench.engine.journal import Journal, MissedCall
@@ -34,8 +35,10 @@ _ENDING_A_TASK = ("_consolidate", "end_task")
 
 
 class Coordinator:
-    def __init__(self, venue: Venue, transport: Transport, journal: Journal) -> None:
-        self._job, self._census = venue.job, venue.job.census()
+    def __init__(
+        self, venue: Venue, census: Census, transport: Transport, journal: Journal
+    ) -> None:
+        self._job, self._census = venue.job, census
         self._transport, self._journal, self._shelf = transport, journal, venue.shelf
         # Its own scratch networks, or a call in this process would overwrite the server's.
         self._bench = replace(venue.bench)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from operator import add
 from typing import Protocol
 
+from fclbench.engine.census import Census
 from fclbench.engine.checkpoint import Checkpoint
 from fclbench.engine.coordinator import Coordinator
 from fclbench.engine.failures import DivergedError
@@ -46,23 +47,24 @@ def train(job: Job, connect: Callable[[Host], Transport], supervisor: Supervisor
     with training_runtime(job.spec.settings.threads, job.device):
         host = Host(job)
         with closing(connect(host)) as transport:
-            return _play(host, transport, supervisor)
+            return _play(host, Census.of(host.collection, host.division), transport, supervisor)
 
 
 def serve(job: Job, transport: Transport, supervisor: Supervisor) -> Record:
     """As `train`, with the server's side alone. It reads no image."""
     with training_runtime(job.spec.settings.threads, job.device), closing(transport):
-        return _play(Venue(job, job.census().classes), transport, supervisor)
+        census = job.census()
+        return _play(Venue(job, census.classes), census, transport, supervisor)
 
 
-def _play(venue: Venue, transport: Transport, supervisor: Supervisor) -> Record:
+def _play(venue: Venue, census: Census, transport: Transport, supervisor: Supervisor) -> Record:
     job = venue.job
     checkpoint = Checkpoint(job.checkpoint, venue.shelf, has_sites=job.sites is not None)
     journal = checkpoint.restore()
     if journal.hardware not in (None, supervisor.hardware):
         journal.charge += Charge(disturbed=True)  # Costs from two machines compare with none.
     journal.hardware = supervisor.hardware
-    loop = _Loop(venue, transport, journal, supervisor)
+    loop = _Loop(venue, census, transport, journal, supervisor)
     try:
         while len(journal.rounds) < job.last_round:
             loop.play_round()
@@ -82,9 +84,14 @@ def _play(venue: Venue, transport: Transport, supervisor: Supervisor) -> Record:
 
 class _Loop:
     def __init__(
-        self, venue: Venue, transport: Transport, journal: Journal, supervisor: Supervisor
+        self,
+        venue: Venue,
+        census: Census,
+        transport: Transport,
+        journal: Journal,
+        supervisor: Supervisor,
     ) -> None:
-        self.coordinator = Coordinator(venue, transport, journal)
+        self.coordinator = Coordinator(venue, census, transport, journal)
         self._settings = venue.job.spec.settings
         self._transport, self._journal, self._supervisor = transport, journal, supervisor
         self._clocks, self._carried_before = self._read_clocks(), journal.carried

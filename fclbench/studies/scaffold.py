@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from fclbench.errors import InputError
-from fclbench.files import require_writable
+from fclbench.files import require_new_folder
 from fclbench.spec import plugins
 
 _TEMPLATES = Path(__file__).with_name("template")
@@ -26,9 +26,7 @@ def write_package(folder: Path) -> str:
     name = folder.name.lower()
     module = name.replace("-", "_")
     _require_free(name, module)
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already. Choose another name, or move it away.")
-    require_writable(folder, "Start it in another folder.")
+    require_new_folder(folder, "Start it in another folder.")
     words = {"name": name, "module": module, "kind": module.title().replace("_", "") + "Strategy"}
     for template, place in _FILES.items():
         path = folder / Template(place).substitute(words)

@@ -24,6 +24,7 @@ from fclbench.backends.flower.post import Post
 from fclbench.backends.flower.transport import FlowerTransport
 from fclbench.backends.flower.wire import Request
 from fclbench.backends.local import LocalExecutor, OnProgress
+from fclbench.backends.ray import OFFLINE
 from fclbench.engine.failures import RUN_FAILURES, RemoteError, describe, portable
 from fclbench.engine.host import Host
 from fclbench.engine.job import Job
@@ -120,10 +121,8 @@ def _start_ray(home: Path, workers: int) -> None:
     # Without this file in its home, Ray asks the clouds' metadata services where it is.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(
+        OFFLINE,
         HOME=str(home),
-        RAY_USAGE_STATS_ENABLED="0",
-        RAY_USAGE_STATS_REPORT_URL="disabled",
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, it keeps Ray on loopback.
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES="1",  # The job names its device.

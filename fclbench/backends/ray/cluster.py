@@ -11,16 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from fclbench.backends.ray import OFFLINE
 from fclbench.backends.ray.failures import NodeLostError, NodeReleasedError, NodeUnfitError
 from fclbench.backends.ray.lease import Lease, Machine, Resources
 from fclbench.backends.ray.node import Node
 from fclbench.errors import InputError
 
-SWITCHES = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    # With this, Ray listens on loopback unless it is given an address.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+SWITCHES = OFFLINE | {
     # Or `uv run` would upload the current folder, with its data and results.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }

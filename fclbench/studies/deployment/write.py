@@ -13,7 +13,7 @@ from fclbench.data.fitting import fit
 from fclbench.data.table import fold, tidy
 from fclbench.errors import InputError
 from fclbench.extras import require_extra
-from fclbench.files import require_writable
+from fclbench.files import require_new_folder
 from fclbench.models import registry
 from fclbench.spec import plugins
 from fclbench.spec.digests import sources
@@ -59,9 +59,7 @@ def deploy(
     agreement = _agreement(
         contest, _names("sites", sites), _names("classes", classes), strategy_file
     )
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already. Choose another name, or move it away.")
-    require_writable(folder, "Write the app to another folder.")
+    require_new_folder(folder, "Write the app to another folder.")
 
     for place, source in files.items():
         (folder / CODE / place).parent.mkdir(parents=True, exist_ok=True)
