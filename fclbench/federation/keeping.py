@@ -1,13 +1,13 @@
 """Whether a strategy keeps raw images, as far as its class tells."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAliasType, get_args, get_origin, get_type_hints
 
 from fclbench.errors import InputError
 from fclbench.federation.images import Batch, Images
 from fclbench.federation.packing import Struct
 from fclbench.federation.state import Field
-from fclbench.spec.hyper import annotation, declared
+from fclbench.spec.hyper import aliased, annotation, declared
 
 _SILENT_ON_CONTENT = (Any, object, list, dict, tuple, set)
 
@@ -31,13 +31,19 @@ def _type_of(field: Field) -> Any:
     return Any if initial is None else type(initial)
 
 
-def _parts(kind: Any, within: tuple[type, ...]) -> Iterator[Any]:
+def _parts(kind: Any, within: tuple[Any, ...]) -> Iterator[Any]:
     """The types that a value of this one is made of."""
     if get_origin(kind) is Literal or kind in within:
         return
-    if arguments := get_args(kind):
-        for argument in arguments:
-            yield from _parts(argument, within)
+    origin, arguments = get_origin(kind) or kind, get_args(kind)
+    for argument in arguments:
+        yield from _parts(argument, within)
+    if isinstance(origin, TypeAliasType):
+        filled = origin.__type_params__ if arguments else ()
+        if origin not in within:
+            yield from _parts(aliased(origin), (*within, origin, *filled))
+        return
+    if arguments:
         return
     yield kind if isinstance(kind, type) or kind is ... else Any
     if isinstance(kind, type) and issubclass(kind, Struct):

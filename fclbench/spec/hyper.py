@@ -1,6 +1,6 @@
 """A strategy's own settings: declared on its class, checked before any work."""
 
-from annotationlib import Format, ForwardRef, get_annotations
+from annotationlib import Format, ForwardRef, call_evaluate_function, get_annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAliasType, cast, get_origin
@@ -61,6 +61,11 @@ def annotation(owner: type, name: str) -> Any:
                 "Import it outside any TYPE_CHECKING block."
             ) from None
     return None
+
+
+def aliased(alias: TypeAliasType) -> Any:
+    """Its value, with a forward reference for each name that only a type checker imports."""
+    return call_evaluate_function(alias.evaluate_value, Format.FORWARDREF)
 
 
 def _evaluated(hint: Any, module: str) -> Any:

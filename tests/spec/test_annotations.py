@@ -7,6 +7,7 @@ import pytest
 
 import fclbench
 from fclbench.errors import InputError
+from fclbench.federation.keeping import declares_images
 from fclbench.spec import digests
 from support.runs import TINY
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 type Share = float
 type Kept = dict[int, fclbench.Images]
+type Tree = dict[str, Tree | Leaf]
+type Leaf = Tensor
 
 
 def pixels(classes: int, settings: Settings) -> fclbench.Network:
@@ -38,10 +41,11 @@ class Own(fclbench.Strategy):
     share: Share = fclbench.hyper(0.5, maximum=1)
     last: Tensor | None = fclbench.central(None)
     kept: Kept = fclbench.local()
+    tree: Tree = fclbench.local()
     tally: Tally = fclbench.local()
 
     def loss(self, client: Client, batch: Batch) -> Tensor:
-        assert (self.kept, self.tally.total) == ({}, 0)
+        assert (self.kept, self.tree, self.tally.total) == ({}, {}, 0)
         return self.share * super().loss(client, batch)
 """
 
@@ -72,6 +76,32 @@ def test_the_strategy_reaches_a_fresh_process(text, monkeypatch):
     )
     (record,) = run(nested, workers=2, threads=2, clients=1)
     assert (record.status, record.error) == ("complete", None)
+
+
+type Tree = dict[str, Tree | float]
+type Album[Key] = dict[Key, fclbench.Images]
+type Nest[Leaf] = list[Nest[Leaf] | Leaf]
+type Unknown = list[Missing]  # noqa: F821
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict"),
+    [
+        (list[Tree], False),
+        (list[Album[int]], True),
+        (Album[int], True),
+        (Nest[float], False),
+        (Nest[fclbench.Images], True),
+        (list[Nest], None),
+        (list[Unknown], None),
+    ],
+    ids=str,
+)
+def test_images_are_found_behind_aliases(kind, verdict):
+    class Own(fclbench.Strategy):
+        kept: kind = fclbench.local(None)
+
+    assert declares_images(Own) is verdict
 
 
 def test_an_alias_keeps_a_settings_bounds(text):
