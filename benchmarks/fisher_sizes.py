@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import fclbench
 from fclbench import Client, Update
+from fclbench.studies.tuning.store import read_published
 from fclbench.toolbox import FisherForm, fisher
 from strategies.fedcurv_dr import FedCurvDR
 
@@ -18,7 +19,7 @@ FORMS: dict[str, tuple[FisherForm, bool]] = {
     "exact, plain logits": ("exact", False),
     "batch, reversed logits": ("batch", True),
 }
-SETTINGS = {"tasks": 1, "lr": 0.0004, "sizing.strength": 1.78, "sizing.anchor": "round"}
+SCENARIO, ROW = "wikiart-eras", "fedcurv-dr"
 
 
 class Sizing(FedCurvDR):
@@ -34,8 +35,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.fisher_sizes", description=__doc__)
     parser.add_argument("--data-dir", type=Path, help="holds the published boards' data")
     data_dir = parser.parse_args().data_dir
+    (tuned,) = read_published(SCENARIO, ROW).values()
+    settings = {key.replace(ROW, "sizing"): value for key, value in tuned.values.items()}
+    settings["tasks"] = 1
     with TemporaryDirectory() as out:
-        (run,) = fclbench.run("wikiart-eras", Sizing, settings=SETTINGS, data_dir=data_dir, out=out)
+        (run,) = fclbench.run(SCENARIO, Sizing, settings=settings, data_dir=data_dir, out=out)
     for name in FORMS:
         sizes = [size or 0 for entry in run.rounds for size in entry.log.get(name, {}).values()]
         print(f"{name}: {sum(sizes):,.0f}")
