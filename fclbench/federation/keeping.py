@@ -42,13 +42,11 @@ def _parts(kind: Any, within: tuple[Any, ...]) -> Iterator[Any]:
         filled = origin.__type_params__ if arguments else ()
         if origin not in within:
             yield from _parts(aliased(origin), (*within, origin, *filled))
-        return
-    if arguments:
-        return
-    yield kind if isinstance(kind, type) or kind is ... else Any
-    if isinstance(kind, type) and issubclass(kind, Struct):
-        for member in _members(kind):
-            yield from _parts(member, (*within, kind))
+    elif not arguments:
+        yield kind if isinstance(kind, type) or kind is ... else Any
+        if isinstance(kind, type) and issubclass(kind, Struct):
+            for member in _members(kind):
+                yield from _parts(member, (*within, kind))
 
 
 def _members(struct: type[Struct]) -> list[Any]:
