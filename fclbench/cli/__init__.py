@@ -3,7 +3,7 @@
 import io
 import sys
 
-import typer
+import typer.core
 
 from fclbench.cli.check import check
 from fclbench.cli.compare import compare
@@ -20,6 +20,9 @@ from fclbench.cli.show import show
 from fclbench.cli.sweep import sweep
 from fclbench.cli.tune import tune
 from fclbench.errors import InputError
+
+# Typer 0.20, to which flwr holds it, would print plain help's "[required]" with rich's backslash.
+typer.core.HAS_RICH = False
 
 app = typer.Typer(
     help="A benchmark suite for federated continual learning.",
