@@ -125,6 +125,29 @@ def test_a_tasks_end_waits_once_for_a_site_that_is_gone(federation, monkeypatch)
     assert waits[1:] == [([0], 7)]
 
 
+@pytest.mark.parametrize(("has_replied", "trained"), [(False, {1, 2}), (True, {0, 1, 2})])
+def test_a_site_that_leaves_during_a_call_is_not_waited_for(federation, has_replied, trained):
+    sites = federation()
+
+    def leave(site, request, reply):
+        if (site, *at(request)) != ("harbour", 1, 1, "fit"):
+            return reply
+        sites.grid.offline.add("harbour")
+        return reply if has_replied else None
+
+    sites.grid.mishap = leave
+    last = sites.run().rounds[-1]
+    assert (last.absent, set(last.losses)) == ({0: "gone"}, trained)
+
+
+def test_a_reply_that_arrives_twice_counts_once(federation):
+    sites = federation()
+    pull = sites.grid.pull_messages
+    sites.grid.pull_messages = lambda numbers: 2 * pull(numbers)
+    record = sites.run()
+    assert (record.status, record.absences) == ("complete", 0)
+
+
 def test_a_damaged_copy_of_shared_state_is_sent_again(federation, tmp_path):
     sites = federation("lwf-fl")
 

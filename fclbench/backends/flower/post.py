@@ -5,17 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from math import inf
 
 from flwr.app import DEFAULT_TTL, Message, RecordDict
-from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fclbench.results.record import Absence, Carried
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
-_BY_ERROR_CODE: dict[int, Absence] = {
-    ErrorCode.NODE_UNAVAILABLE: "gone",
-    ErrorCode.MESSAGE_UNAVAILABLE: "late",
-    ErrorCode.REPLY_MESSAGE_UNAVAILABLE: "late",
-}
 
 
 class UnansweredError(Exception):
@@ -40,8 +34,9 @@ class Post:
     def exchange(
         self, kind: str, contents: Mapping[int, RecordDict]
     ) -> dict[int, RecordDict | UnansweredError]:
-        """Send each client its content, and wait for all replies or for the timeout."""
+        """Send each client its content, and wait until it has replied, left or timed out."""
         nodes, started = self.online(), time.monotonic()
+        gone = UnansweredError("gone", "it is not connected")
         outcomes: dict[int, RecordDict | UnansweredError] = {}
         waiting: dict[str, int] = {}
         # Flower drops a message whose time is up, so a late client never works through a backlog.
@@ -52,10 +47,16 @@ class Post:
                 waiting[sent] = client
                 self.carried = self.carried._replace(down=self.carried.down + _size(content))
             else:
-                outcomes[client] = UnansweredError("gone", "it is not connected")
+                outcomes[client] = gone
         while waiting and (waited := time.monotonic() - started) < self._timeout:
-            for reply in self._grid.pull_messages(list(waiting)):
-                outcomes[waiting.pop(reply.metadata.reply_to_message_id)] = self._opened(reply)
+            connected = self.online()  # Before the pull, so that a node may reply and then leave.
+            pulled = self._grid.pull_messages(list(waiting))
+            replies = {reply.metadata.reply_to_message_id: reply for reply in pulled}
+            for sent, client in list(waiting.items()):
+                if sent in replies:
+                    outcomes[waiting.pop(sent)] = self._opened(replies[sent])
+                elif connected.get(client) != nodes[client]:  # Flower tells of no lost message.
+                    outcomes[waiting.pop(sent)] = gone
             if waiting:
                 time.sleep(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE))
         late = UnansweredError("late", f"it did not answer within {self._timeout:g} s")
@@ -63,8 +64,7 @@ class Post:
 
     def _opened(self, reply: Message) -> RecordDict | UnansweredError:
         if reply.has_error():
-            absence = _BY_ERROR_CODE.get(reply.error.code, "failed")
-            return UnansweredError(absence, str(reply.error.reason))
+            return UnansweredError("failed", str(reply.error.reason))
         self.carried = self.carried._replace(up=self.carried.up + _size(reply.content))
         return reply.content
 
