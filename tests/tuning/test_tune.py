@@ -8,6 +8,7 @@ import fclbench
 from fclbench import Strategy, hyper
 from fclbench.engine.checkpoint import Checkpoint
 from fclbench.engine.trial import read_trial
+from fclbench.studies.tuning import race
 from support import cli
 from support.runs import TINY
 
@@ -97,6 +98,15 @@ def test_an_interruption_changes_nothing(at, plain, saves, tmp_path, monkeypatch
     assert tune(tmp_path) == plain[1]
     assert saves.count(1) == 4
     assert states(tmp_path) == states(plain[0])
+
+
+def test_trials_that_race_again_end_as_if_they_had_never_been_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(race, "_COLLAPSED", float("inf"))
+    again = tune(tmp_path / "again")
+    monkeypatch.setattr(race, "_FEWEST_KEPT", 4)
+    assert again == tune(tmp_path / "never")
+    assert states(tmp_path / "again") == states(tmp_path / "never")
+    assert not list(tmp_path.rglob("checkpoint"))
 
 
 def test_a_finished_search_trains_nothing(plain, saves):

@@ -11,6 +11,9 @@ DEFAULTS = 0
 _CUTS = {1: 0.5, 2: 0.25, 3: 0.125}
 _FEWEST_TASKS = 2  # In the first there is nothing to forget, so most settings have not acted.
 _FEWEST_KEPT = 2
+# A learner that keeps only its latest task knows about as much at the end as early on.
+# Well under that, it has stopped learning too.
+_COLLAPSED = 0.5
 
 
 class Stage(NamedTuple):
@@ -46,19 +49,33 @@ class Race:
         """The trials that are to run the present stage; none once the race is over."""
         self.finishers: dict[int, float] = {}
         """The final accuracies, the best first."""
-        self._sound = list(self.due)
+        self._beaten: dict[int, float] = {}
+        """What each stopped trial knew: its accuracy times the tasks that it had done."""
 
     def report(self, accuracies: Mapping[int, float | None]) -> None:
         """Take each due trial's accuracy at the stage's end, or None if it diverged."""
         scored = {trial: score for trial, score in accuracies.items() if score is not None}
-        self._sound = [trial for trial in self._sound if trial in scored or trial not in self.due]
-        ranked = sorted(scored, key=lambda trial: (-scored[trial], trial))
-        if not ranked:
-            # All the leaders diverged, so those that they had beaten race again.
-            self.stage, self.due = 0, list(self._sound)
-        elif self.stage + 1 == len(self.stages):
-            self.due, self.finishers = [], {trial: scored[trial] for trial in ranked}
+        if self.stage + 1 == len(self.stages):
+            self.due, self.finishers = [], _best_first(self.finishers | scored)
         else:
-            self.stage += 1
-            leaders = ranked[: self.stages[self.stage].trials]
-            self.due = sorted(trial for trial in scored if trial in leaders or trial == DEFAULTS)
+            self._cut(scored)
+        if not self.due and self._leaders_have_failed():
+            self.stage, self.due, self._beaten = 0, sorted(self._beaten), {}
+
+    def _cut(self, scored: Mapping[int, float]) -> None:
+        tasks = self.stages[self.stage].tasks
+        self.stage += 1
+        kept = {DEFAULTS, *list(_best_first(scored))[: self.stages[self.stage].trials]}
+        self.due = sorted(scored.keys() & kept)
+        self._beaten |= {trial: scored[trial] * tasks for trial in scored.keys() - kept}
+
+    def _leaders_have_failed(self) -> bool:
+        """Whether all diverged, or the best knows far less than a trial that they beat."""
+        if not self.finishers:
+            return True
+        known = max(self.finishers.values()) * self.stages[-1].tasks
+        return any(known < _COLLAPSED * theirs for theirs in self._beaten.values())
+
+
+def _best_first(scores: Mapping[int, float]) -> dict[int, float]:
+    return {trial: scores[trial] for trial in sorted(scores, key=lambda t: (-scores[t], t))}

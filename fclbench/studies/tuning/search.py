@@ -71,7 +71,7 @@ class Search:
     def chosen(self) -> Tuned | None:
         """None if a trial failed, or all diverged."""
         spec, finishers = self.spec, self.race.finishers
-        if not finishers:
+        if self.failure or not finishers:
             return None
         best = next(iter(finishers))
         own = {key: value for key, value in spec.all_settings.items() if key == "lr" or "." in key}
