@@ -70,10 +70,6 @@ class Trial:
 
 
 TRIALS = {
-    "class": Trial(
-        {"setting": "class"},
-        {"forgetting": "bi,der,er-ace,re-fed,icarl-fl,glfc,target,mfcl,ridge"},
-    ),
     "task": Trial({"setting": "task"}, {"forgetting": "mas,si,fot,fed-a-gem,fedweit"}),
     "skew": Trial(
         {"setting": "task", "alpha": 0.1},
