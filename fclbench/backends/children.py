@@ -20,6 +20,8 @@ from fclbench.backends import pipe
 from fclbench.backends.pickling import pickled
 from fclbench.engine.failures import RemoteError
 
+_turns_by_process: dict[int, threading.Lock] = {}
+
 
 class ChildDiedError(RemoteError):
     """A process ended without answering, as when the system runs out of memory."""
@@ -60,13 +62,14 @@ class Child:
             context: Any = multiprocessing.get_context("fork")
         else:
             context, serve = _fresh_context(), partial(_serve_pickled, pickled(serve))
-        self.connection, theirs = multiprocessing.Pipe()
-        self._process = context.Process(target=_main, args=(serve, theirs, os.getpid()))
-        # If Ctrl-C makes the owner lose track of this child, the interpreter would wait for it.
-        Finalize(self, _kill, (self._process,), exitpriority=0)
-        _flush_output()  # Or what is still buffered would be printed by both processes.
-        with theirs, _interrupts_blocked():
-            self._process.start()
+        with _turn_to_start():
+            self.connection, theirs = multiprocessing.Pipe()
+            self._process = context.Process(target=_main, args=(serve, theirs, os.getpid()))
+            # If Ctrl-C makes the owner lose track of this child, Python would wait for it.
+            Finalize(self, _kill, (self._process,), exitpriority=0)
+            _flush_output()  # Or what is still buffered would be printed by both processes.
+            with theirs, _interrupts_blocked():
+                self._process.start()
         self.pid: int = self._process.pid
 
     def send(self, message: object) -> None:
@@ -92,6 +95,11 @@ class Child:
             f"A worker process died with exit code {self._process.exitcode}. "
             "If memory ran out, use fewer --workers."
         )
+
+
+def _turn_to_start() -> threading.Lock:
+    """filelock refuses a fork during another thread's. A fork inherits its parent's turn, held."""
+    return _turns_by_process.setdefault(os.getpid(), threading.Lock())
 
 
 def _can_fork(threads: int) -> bool:
