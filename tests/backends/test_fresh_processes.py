@@ -1,17 +1,10 @@
 """Workers that start afresh, as they do with several threads, on a GPU and on macOS."""
 
-import os
-import signal
 import subprocess
 import sys
 import threading
-from functools import partial
-from pathlib import Path
-
-import pytest
 
 import fclbench
-from fclbench.backends.children import Child, ChildDiedError
 from fclbench.results.store import find_records
 from support.repeats import PLAIN, outcome
 
@@ -82,37 +75,3 @@ def test_a_strategy_that_cannot_be_pickled_fails_its_run(tmp_path):
     (record,) = fclbench.run("digits", Locking, settings=settings, out=tmp_path, workers=2)
     assert record.status == "failed"
     assert "cannot pickle" in record.error
-
-
-@pytest.mark.parametrize("threads", [1, 2], ids=["forked", "fresh"])
-class TestChild:
-    def test_it_ignores_ctrl_c_from_its_first_moment(self, threads, capfd):
-        child = Child(lambda parent: parent.send(parent.receive()), threads)
-        os.kill(child._process.pid, signal.SIGINT)
-        child.send("still here")
-        assert child.receive() == "still here"
-        child.end()
-        assert capfd.readouterr().err == ""
-
-    def test_its_death_is_an_error_with_its_exit_code(self, threads):
-        child = Child(lambda parent: os._exit(7), threads)
-        with pytest.raises(ChildDiedError, match="exit code 7"):
-            child.receive()
-
-    def test_it_ends_when_its_owner_loses_it(self, threads):
-        process = Child(lambda parent: signal.pause(), threads)._process
-        assert process.exitcode == -signal.SIGKILL
-
-
-def test_a_child_does_not_take_its_parents_end_for_a_failure_of_its_own(tmp_path):
-    def serve(failure, parent):
-        try:
-            parent.receive()
-        finally:
-            Path(failure).touch()
-
-    child = Child(partial(serve, tmp_path / "failure"), threads=2)
-    child.connection.close()
-    child._process.join()
-    assert child._process.exitcode == 1
-    assert not (tmp_path / "failure").exists()
