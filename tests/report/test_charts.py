@@ -5,6 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from fclbench.results.board import boards
+from fclbench.results.report.chart import Chart, as_svg_file
 from fclbench.results.report.curves import current_task_accuracy, curve
 from fclbench.results.report.gallery import gallery
 from fclbench.results.report.heat_maps import mean_matrix, mean_queues
@@ -113,6 +114,14 @@ def test_the_baseline_and_references_stand_out_though_they_come_last_of_thirty()
     assert [look.label for look in coloured] == [*names[:7], "fedavg", "solo", "joint"]
     assert len({look.colour for look in coloured}) == len({look.marker for look in coloured}) == 10
     assert [look.marks["linestyle"] for look in coloured] == ["-"] * 8 + [":"] * 2
+
+
+@pytest.mark.parametrize(("rows", "last_entry"), [(8, "row-7"), (9, "row-8"), (10, "2 more")])
+def test_a_files_legend_counts_the_grey_rows_unless_it_can_name_the_only_one(rows, last_entry):
+    figures = []
+    legend = looks([(f"row-{n}", f"row-{n}") for n in range(rows)])
+    as_svg_file(Chart("name", "Title", "", figures.append, legend), "")
+    assert figures[0].legends[0].get_texts()[-1].get_text() == last_entry
 
 
 def test_file_names_are_plain_and_never_shared():

@@ -147,8 +147,9 @@ def _compact(tag: re.Match[str]) -> str:
 
 
 def _add_legend(figure: Figure, looks: Sequence[Look]) -> None:
-    named = [(look, fill(look.label, 50)) for look in looks if look.is_coloured]
-    if grey := [look for look in looks if not look.is_coloured]:
+    grey = [look for look in looks if not look.is_coloured]
+    named = [(look, fill(look.label, 50)) for look in looks if look.is_coloured or len(grey) == 1]
+    if len(grey) > 1:
         named.append((grey[0], f"{len(grey)} more"))
     longest = max(len(label) for _, label in named)
     figure.legend(
