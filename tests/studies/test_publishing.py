@@ -185,7 +185,7 @@ def test_only_whole_rows_are_collected_and_only_what_is_missing_is_run(publicati
     search.write_text(json.dumps(json.loads(search.read_text()) | {"trials": 16}))
     assert again(collect=True) == []
     assert files(publication.rows) == before
-    assert "2 of the 3 planned rows are still missing" in Path("README.md").read_text()
+    assert "Planned rows still missing: 2 of 3." in Path("README.md").read_text()
     assert again() == [("ridge", [1]), ("solo", "search")]
     assert rows_of(publication) == STRATEGIES
 

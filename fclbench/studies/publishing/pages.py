@@ -123,7 +123,7 @@ def _overview(
         )
     missing = sum(len(board.missing) for board in published)
     total = sum(len(plan.strategies_of(board)) for board in plan.boards)
-    partial = f"**{missing} of the {total} planned rows are still missing.** " * bool(missing)
+    partial = f"**Planned rows still missing: {missing} of {total}.** " * bool(missing)
     yield f"{partial}[The leaderboard]({link}/README.md) has every row, with ranks and costs."
     if _with_energy(shown):
         yield f"![Accuracy against energy]({link}/{FIGURE})"
