@@ -1,6 +1,6 @@
 """Compare fclbench's speed with its peers', and print a Markdown table.
 
-It needs Linux and an idle machine, and takes about 15 minutes a repeat on two cores. The exit code
+It needs Linux and an idle machine, and takes 15 to 30 minutes a repeat on two cores. The exit code
 is 1 if a row fails or misses its target.
 """
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.peers.processes import ROOT, CannotMeasureError, Command
 
-REQUIREMENTS = ("avalanche-lib==0.6.0", "flwr[simulation]==1.42.0", "pfl==0.6.0")
+REQUIREMENTS = ("avalanche-lib==0.6.0", "flwr[simulation]==1.47.0", "pfl==0.6.0")
 REPORTED = ("fclbench", "torch", "torchvision", "avalanche-lib", "flwr", "ray", "pfl")
 SWITCHES = {
     "CUDA_VISIBLE_DEVICES": "",
